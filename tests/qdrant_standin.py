@@ -129,6 +129,8 @@ class QdrantStandIn:
             ("DELETE", COLLECTION): self._drop,
             ("PUT", f"{COLLECTION}/index"): self._index,
             ("PUT", f"{COLLECTION}/points"): self._upsert,
+            ("POST", f"{COLLECTION}/points"): self._retrieve,
+            ("POST", f"{COLLECTION}/points/batch"): self._update,
             ("POST", f"{COLLECTION}/points/delete"): self._delete,
             ("POST", f"{COLLECTION}/points/count"): self._count,
             ("POST", f"{COLLECTION}/points/query"): self._query,
@@ -192,9 +194,14 @@ class QdrantStandIn:
             result = handler(name, body)
         except (ValueError, AssertionError) as error:
             return _refusal(400, f"Wrong input: {error}")
-        if isinstance(result, models.UpdateResult):
-            waited = request.query_params.get("wait") == "true"
-            result = {"operation_id": 0, "status": "completed" if waited else "acknowledged"}
+        done = {
+            "operation_id": 0,
+            "status": "completed" if request.query_params.get("wait") == "true" else "acknowledged",
+        }
+        if handler == self._update:
+            result = [done] * len(result)
+        elif isinstance(result, models.UpdateResult):
+            result = done
         return JSONResponse({"result": result, "status": "ok", "time": 0})
 
     def _create(self, name, body):
@@ -243,6 +250,13 @@ class QdrantStandIn:
     def _upsert(self, name, body):
         self.before_upsert()
         return self._local.upsert(name, [models.PointStruct.model_construct(**each) for each in body["points"]])
+
+    def _retrieve(self, name, body):
+        points = self._local.retrieve(name, body["ids"], body["with_payload"], body["with_vector"])
+        return [point.model_dump(mode="json") for point in points]
+
+    def _update(self, name, body):
+        return self._local.batch_update_points(name, models.UpdateOperations(**body).operations)
 
     def _delete(self, name, body):
         return self._local.delete(name, models.PointIdsList(**body))

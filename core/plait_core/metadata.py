@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from plait_core import clock
@@ -39,6 +40,7 @@ def period_of(value: object) -> Period | None:
     return Period(first, first if match[1] else first + DAY - 1)
 
 
+@lru_cache(maxsize=4096, typed=True)
 def _label(kind: str, key: str, value: object = "") -> str:
     return hashlib.blake2b(f"{kind}:{len(key)}:{key}:{value}".encode(), digest_size=16).hexdigest()
 

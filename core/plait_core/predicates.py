@@ -101,9 +101,14 @@ def negate(part: Predicate) -> Predicate:
     return part.part if isinstance(part, Not) else Not(part)
 
 
+def conjuncts(condition: Condition) -> tuple[Condition, ...]:
+    """The parts that must all hold."""
+    return condition.parts if isinstance(condition, And) else (condition,)
+
+
 def split_negations(condition: And | Not) -> tuple[list[Condition], list[Condition]]:
     """A conjunction as engines want it: what must hold, and what must not."""
-    parts = condition.parts if isinstance(condition, And) else (condition,)
+    parts = conjuncts(condition)
     return [p for p in parts if not isinstance(p, Not)], [p.part for p in parts if isinstance(p, Not)]
 
 

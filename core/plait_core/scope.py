@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 from plait_core.access import Access, Caller, Reader
@@ -74,6 +75,11 @@ def labels_for(
     )
 
 
+@lru_cache(maxsize=64)
+def _as_members(slot: int, principals: frozenset[str]) -> frozenset[str]:
+    return frozenset(f"{slot}:{name}" for name in principals)
+
+
 def scope_of(reader: Reader, moment: int, traits: Traits) -> Predicate:
     """What the reader may be shown at `moment`."""
     # The owner keeps this condition, so that no scope is ever empty.
@@ -84,7 +90,7 @@ def scope_of(reader: Reader, moment: int, traits: Traits) -> Predicate:
         if traits.denies:
             parts.append(negate(has("deny", reader.principals)))
         for slot in range(traits.required_lists):
-            member = has("require", (f"{slot}:{name}" for name in reader.principals))
+            member = has("require", _as_members(slot, reader.principals))
             parts.append(any_of([negate(has("require", [str(slot)])), member]))
     if traits.dated:
         parts += [Reached("valid_from", moment), negate(Reached("valid_to", moment))]

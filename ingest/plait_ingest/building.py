@@ -22,6 +22,7 @@ from plait_core.errors import InvalidInput, ModelError
 from plait_core.indexes.protocols import STORED_VECTOR, KeywordEntry, Vector, VectorEntry
 from plait_core.models.encoder import Encoder
 from plait_core.models.spec import ModelInput
+from plait_core.predicates import Labels
 from plait_core.scope import labels_for
 from plait_core.store import Generation
 from plait_ingest.chunking import Chunker
@@ -145,11 +146,15 @@ class Batch:
                 yield pair
 
 
-def entries_of(record: Record, publication: Publication) -> Iterator[tuple[KeywordEntry, VectorEntry]]:
-    labels = {
+def labels_by_version(record: Record) -> dict[str, Labels]:
+    return {
         label: labels_for(record.key, record.tenant, record.access, version.period, version.filterable, record.id)
         for label, version in record.versions.items()
     }
+
+
+def entries_of(record: Record, publication: Publication) -> Iterator[tuple[KeywordEntry, VectorEntry]]:
+    labels = labels_by_version(record)
     for passage in publication.passages:
         text = searchable_text(passage.title, passage.section, passage.text)
         terms = index_terms(text, stemming_language(record.versions[passage.label].language))

@@ -2,17 +2,18 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
 from plait_core.catalog.database import batched
 from plait_core.catalog.leases import Lease
-from plait_core.catalog.publishing import SLOT_BITS
+from plait_core.catalog.publishing import SLOT_BITS, Publication
 from plait_core.catalog.queue import Lane, is_wanted
 from plait_core.errors import EngineError, ModelError, ModelMismatch, NotFound, PlaitError, Unavailable
 from plait_core.store import Generation, Store
 from plait_ingest.building import Batch
 from plait_ingest.pacing import Pace
+from plait_ingest.relabelling import Relabelling
 
 log = logging.getLogger("plait")
 _PASSAGES_PER_WRITE = 4096
@@ -96,20 +97,44 @@ def _index(store: Store, generation: Generation, lease: Lease, pulse: _Pulse) ->
         return
     generation.prepare()
     pulse.rest()
+    relabelled = _relabel(store, generation, lease, pulse) if lease.lane == Lane.LABELS else None
+    publications, costs = _write_whole(store, generation, lease, pulse) if relabelled is None else (relabelled, {})
+    if strays := [key for keys in lease.publish(publications).values() for key in keys]:
+        generation.keyword.remove(strays)
+        generation.vector.remove(strays)
+    pulse.rest()
+    lease.acknowledge(costs)
+
+
+def _write_whole(
+    store: Store, generation: Generation, lease: Lease, pulse: _Pulse
+) -> tuple[list[Publication], Mapping[int, Mapping[str, int]]]:
+    """Gives what to publish, and what each document cost."""
     at_once = (lambda _: None) if lease.live else pulse.pace.passages_at_once
     batch = Batch(store.database, generation, lease.document_keys, pulse, at_once)
     publications = lease.announce(batch.publications())
     for entries in batched(batch.entries(publications), _PASSAGES_PER_WRITE):
-        lease.keep_alive()
-        # A document that was lost has been queued again once, so nothing would mend a later write.
-        held = set(lease.document_keys)
+        held = lease.still_held()
         if kept := [pair for pair in entries if pair[0].key >> SLOT_BITS in held]:
             generation.keyword.upsert([entry for entry, _ in kept])
             pulse.rest()
             generation.vector.upsert([entry for _, entry in kept])
             pulse.rest()
-    if strays := [key for keys in lease.publish(publications).values() for key in keys]:
-        generation.keyword.remove(strays)
-        generation.vector.remove(strays)
-    pulse.rest()
-    lease.acknowledge(batch.costs)
+    return publications, batch.costs
+
+
+def _relabel(store: Store, generation: Generation, lease: Lease, pulse: _Pulse) -> list[Publication] | None:
+    """Gives what to publish, or None if more than labels has changed."""
+    if not (batch := Relabelling.of(store.database, generation.record, lease.document_keys)):
+        return None
+    publications = lease.announce(batch.publications)
+    for keys in batched(batch.labels, _PASSAGES_PER_WRITE):
+        pulse()
+        held = lease.still_held()
+        if labels := {key: batch.labels[key] for key in keys if key >> SLOT_BITS in held}:
+            if left := generation.keyword.relabel(labels):
+                generation.keyword.upsert([entry for entry, _ in batch.entries(left)])
+            pulse.rest()
+            if left := generation.vector.relabel(labels):
+                generation.vector.upsert([entry for _, entry in batch.entries(left)])
+    return publications

@@ -47,6 +47,52 @@ def test_upsert_replaces_the_whole_passage(engine):
     assert engine.find(index, any_of([has("allow", ["hr"]), has("deny", ["kim"]), Between(YEAR, 0, 2)])) == []
 
 
+def relabel(engine, index, changes, strength=1):
+    """As a worker does it."""
+    left = index.relabel(changes)
+    index.upsert([engine.entry(key, changes[key], strength) for key in left])
+    return left
+
+
+def test_relabelling_gives_what_writing_it_whole_would(engine):
+    before = labels(allow=["hr"], deny=["kim"], require=["0", "0:x"], tags=["old"], numbers=[(YEAR, 1.0)])
+    after = {
+        1: labels(allow=["legal"]),
+        2: labels(allow=["legal"]),
+        3: labels(allow=[f"group:{n}" for n in range(40)], tags=["new"], numbers=[(PRICE, 2.0)], period=(3, 9)),
+        4: before,
+    }
+    index, whole = engine.create(), engine.create(name="whole-1")
+    index.upsert([engine.entry(key, before, 5) for key in (*after, 5)])
+    assert sorted(engine.find(index, has("allow", ["hr"]))) == [1, 2, 3, 4, 5]
+    whole.upsert([engine.entry(key, each, 5) for key, each in (after | {5: before}).items()])
+    assert relabel(engine, index, after, 5) == (list(after) if engine.name == "opensearch" else [])
+    index.close()
+    index = engine.open()
+    for where, expected in (
+        (has("allow", ["hr"]), [4, 5]),
+        (has("allow", ["legal", "group:39"]), [1, 2, 3]),
+        (any_of([has("deny", ["kim"]), has("require", ["0"]), has("tags", ["old"]), Between(YEAR, 0, 2)]), [4, 5]),
+        (all_of([has("tags", ["new"]), Between(PRICE, 2, 2), Reached("valid_to", 9)]), [3]),
+    ):
+        assert sorted(engine.find(index, where)) == expected
+    assert repr(index.scan(0, 9, 9)) == repr(whole.scan(0, 9, 9))
+
+
+def test_a_principal_that_all_passages_had_is_asked_for_again_once_one_has_lost_it(engine):
+    index = engine.create()
+    index.upsert([engine.entry(key, labels(allow=["everyone"])) for key in (1, 2)])
+    assert sorted(engine.find(index, has("allow", ["everyone"]))) == [1, 2]
+    relabel(engine, index, {1: labels()})
+    assert engine.find(index, has("allow", ["everyone"])) == [2]
+
+
+def test_relabelling_creates_no_passage(engine):
+    index = engine.create()
+    assert index.relabel({1: labels(allow=["hr"])}) == [1]
+    assert index.count() == 0
+
+
 def test_the_last_of_two_entries_with_one_key_wins(engine):
     index = engine.create()
     index.upsert([engine.entry(1, labels(allow=["hr"])), engine.entry(1, labels(allow=["legal"]))])
@@ -99,6 +145,7 @@ def test_only_prepare_creates_the_index(engine):
     index = engine.open()
     for use in (
         lambda: index.upsert([engine.entry(1)]),
+        lambda: relabel(engine, index, {1: labels()}),
         lambda: index.remove([1]),
         lambda: engine.find(index),
         index.count,

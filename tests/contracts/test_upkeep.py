@@ -50,7 +50,7 @@ def test_scan_gives_what_was_written_in_order_of_key(engine):
 def test_expunging_keeps_the_other_passages_and_the_writes_made_meanwhile(engine):
     index = engine.create()
     kept = [engine.entry(key, labels(allow=["hr"], numbers=[(YEAR, key)]), key) for key in range(1, 6)]
-    index.upsert([*kept, engine.entry(6, labels(allow=[SECRET]))])
+    index.upsert([*kept, engine.entry(6, labels(tags=[SECRET]))])
     index.remove([6])
     assert holds_a_trace(engine, index) in (True, None)
     writes = [

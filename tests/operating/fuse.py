@@ -78,7 +78,7 @@ class Fuse:
     def _watching(self, kind, make):
         def watched_index(*arguments):
             index = make(*arguments)
-            for method in ("prepare", "upsert", "remove", "drop"):
+            for method in ("prepare", "upsert", "relabel", "remove", "drop"):
                 setattr(index, method, self._around(f"{kind}.{method}", getattr(index, method)))
             return index
 

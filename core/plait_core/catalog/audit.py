@@ -88,34 +88,31 @@ def record(connection: Connection, action: Action, **fields: Any) -> None:
 
 
 @cache
-def _inserts(dialect: str) -> list[sql.TextClause]:
+def _insert(dialect: str, table: str, columns: tuple[str, ...]) -> sql.TextClause:
     """The database takes the batch apart. Row by row, Python would hold the GIL against searches."""
-    place = Entry._fields.index
     if dialect == "sqlite":
-        fields = [f"json_extract(e.value, '$[{n}]')" for n in range(len(Entry._fields))]
-        entries, named = "json_each(:entries) e", f"json_each(e.value, '$[{place('documents')}]') d"
-        name = "json_extract(d.value, '$.id')"
+        rows, values = "json_each(:rows)", [f"json_extract(value, '$[{n}]')" for n in range(len(columns))]
     else:
-        fields = [f"e.value->>{n}" for n in range(len(Entry._fields))]
-        entries = "json_array_elements(CAST(:entries AS json)) e"
-        named, name = f"json_array_elements(e.value->{place('documents')}) d", "d.value->>'id'"
-    *columns, day = fields
-    return [
-        sql.text(f"INSERT INTO {statement} WHERE true ON CONFLICT DO NOTHING")
-        for statement in (
-            f"audit_records ({', '.join(Entry._fields[:-1])}) SELECT {', '.join(columns)} FROM {entries}",
-            f"audit_documents (day, document, record) SELECT CAST({day} AS integer), {name}, {columns[0]} "
-            f"FROM {entries}, {named}",
-        )
-    ]
+        rows, values = "json_array_elements(CAST(:rows AS json))", [f"value->>{n}" for n in range(len(columns))]
+    typed = (
+        f"CAST({value} AS integer)" if name == "day" else value for name, value in zip(columns, values, strict=True)
+    )
+    return sql.text(
+        f"INSERT INTO {table} ({', '.join(columns)}) SELECT {', '.join(typed)} FROM {rows} "
+        "WHERE true ON CONFLICT DO NOTHING"
+    )
 
 
 def store(connection: Connection, entries: Sequence[Entry]) -> None:
     """Safe to repeat, as after a commit whose answer was lost."""
-    if entries:
-        batch = {"entries": orjson.dumps(entries, default=tuple).decode()}
-        for statement in _inserts(connection.dialect.name):
-            connection.execute(statement, batch)
+    named = [(each.day, document["id"], each.id) for each in entries for document in each.documents]
+    for table, columns, rows in (
+        (audit_records, Entry._fields[:-1], entries),
+        (audit_documents, ("day", "document", "record"), named),
+    ):
+        if rows:
+            batch = {"rows": orjson.dumps(rows, default=tuple).decode()}
+            connection.execute(_insert(connection.dialect.name, table.name, columns), batch)
 
 
 def listed(principals: Iterable[str]) -> str:

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 import orjson
 import sqlalchemy as sql
+from pydantic_core import from_json
 from sqlalchemy import Connection, exc
 from sqlalchemy.dialects import sqlite
 
@@ -205,9 +206,23 @@ def _reason(error: exc.SQLAlchemyError) -> str:
     return str(getattr(error, "orig", error)).split("\n")[0].rstrip(".")
 
 
-def as_dicts(result: sql.CursorResult[*tuple[Any, ...]]) -> list[dict[str, Any]]:
-    names = tuple(result.keys())
-    return [dict(zip(names, row, strict=False)) for row in result.all()]
+def fetch(connection: Connection, query: sql.Select[*tuple[Any, ...]]) -> Sequence[Sequence[Any]]:
+    """Many short rows of text and whole numbers, in any order.
+
+    SQLite's driver gives up the GIL for each row, and winning it back costs more than the row. So all come as one.
+    """
+    if connection.dialect.name != "sqlite":
+        return connection.execute(query).all()
+    rows: list[list[Any]] = from_json(
+        connection.execute(sql.select(sql.func.json_group_array(sql.func.json_array(*query.subquery().c)))).scalar_one()
+    )
+    return rows
+
+
+def as_dicts(connection: Connection, query: sql.Select[*tuple[Any, ...]]) -> list[dict[str, Any]]:
+    """The same rows as `fetch`."""
+    names = query.selected_columns.keys()
+    return [dict(zip(names, row, strict=False)) for row in fetch(connection, query)]
 
 
 def listed(connection: Connection, values: Sequence[str]) -> sql.TableValuedAlias:

@@ -9,7 +9,7 @@ import sqlalchemy as sql
 from sqlalchemy import Connection
 
 from plait_core import clock
-from plait_core.catalog.database import batched, upsert
+from plait_core.catalog.database import batched, fetch, upsert
 from plait_core.catalog.queue import unparked
 from plait_core.catalog.schema import job_items, jobs, work
 from plait_core.errors import NotFound, shown
@@ -80,7 +80,7 @@ def complete(
     done: dict[str, list[int]] = defaultdict(list)
     spent: dict[str, Counter[str]] = defaultdict(Counter)
     items = sql.select(job_items.c.job_id, job_items.c.document_key, job_items.c.revision)
-    for job_id, key, revision in connection.execute(items.where(mine, job_items.c.document_key.in_(revisions))).all():
+    for job_id, key, revision in fetch(connection, items.where(mine, job_items.c.document_key.in_(revisions))):
         totals = spent[job_id]
         for name, amount in costs.get(key, {}).items():
             totals[name] += amount
@@ -132,7 +132,8 @@ def parked_documents(
 def outage(connection: Connection, generation_id: int) -> str | None:
     """Why the queue does not move. Workers note it on the documents at the head of their lane."""
     query = sql.select(work.c.error).where(unparked(generation_id)).order_by(work.c.lane, work.c.revision)
-    return next(filter(None, connection.scalars(query.limit(512)).all()), None)
+    error = query.limit(512).subquery().c.error
+    return connection.scalar(sql.select(error).where(error.is_not(None)).limit(1))
 
 
 def report(

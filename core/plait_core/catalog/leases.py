@@ -8,6 +8,7 @@ import secrets
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from operator import itemgetter
 from typing import Any, Self
 
 from sqlalchemy import Connection
@@ -66,7 +67,8 @@ class Lease:
             lease.live = collection.generation_id == generation.id
             for lane in sorted(lanes) if lease.live else _standby_order(connection, generation, lanes):
                 most = _LABEL_BATCH_DOCUMENTS if lane == Lane.LABELS and lease.live else _BATCH_DOCUMENTS[0]
-                if rows := as_dicts(connection.execute(due.where(work.c.lane == int(lane)).limit(most))):
+                if rows := as_dicts(connection, due.where(work.c.lane == int(lane)).limit(most)):
+                    rows.sort(key=itemgetter("revision"))
                     upsert(connection, work, lease._claim(rows))
                     lease.lane = lane
                     return lease
@@ -133,14 +135,21 @@ class Lease:
             with self._step():
                 pass
 
+    def still_held(self) -> set[int]:
+        """Ask before each write. A document that was lost has been queued again once, and nothing mends a later one."""
+        self.keep_alive()
+        return set(self._taken)
+
     def announce(self, publications: Sequence[Publication]) -> list[Publication]:
         """Note the keys about to be written, so that a crash leaves none unknown. Gives what is still ours."""
-        with self._step() as (_, ours):
-            kept = [each for each in publications if each.document_key in ours]
-            for each in kept:
-                if each.passages_changed:  # Else they are live, and whatever ends that notes them.
-                    row = ours[each.document_key]
-                    row["strays"] = dump_strays(strays_of(row) | each.keys)
+        ours = self._taken
+        # The others' keys are live, and whatever ends that notes them.
+        if changed := [each for each in publications if each.passages_changed]:
+            with self._step() as (_, ours):
+                for each in changed:
+                    if row := ours.get(each.document_key):
+                        row["strays"] = dump_strays(strays_of(row) | each.keys)
+        kept = [each for each in publications if each.document_key in ours]
         for key, row in ours.items():
             self._written[key].update(strays_of(row))
         for each in kept:
@@ -151,7 +160,8 @@ class Lease:
         """Switch searches to the new passages. Gives, by document, the keys to remove from the indexes."""
         with self._step() as (connection, ours):
             kept = [each for each in publications if each.document_key in ours]
-            replaced, live = publishing.publish(connection, self._generation, kept)
+            edited = {key for key, row in ours.items() if row["revision"] != self._taken[key]["revision"]}
+            replaced, live = publishing.publish(connection, self._generation, kept, edited)
             strays = {
                 key: (strays_of(row) | replaced.get(key, set())) - live.get(key, set()) for key, row in ours.items()
             }

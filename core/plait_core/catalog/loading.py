@@ -7,7 +7,7 @@ import sqlalchemy as sql
 from sqlalchemy import Connection
 
 from plait_core.access import load_access
-from plait_core.catalog.database import batched
+from plait_core.catalog.database import batched, fetch
 from plait_core.catalog.records import Record, Version
 from plait_core.catalog.schema import documents, versions
 
@@ -25,7 +25,8 @@ def load_records(connection: Connection, collection_id: int, *where: Condition, 
         .where(documents.c.collection_id == collection_id, *where)
     )
     records: dict[int, Record] = {}
-    for key, tenant, name, revision, root, access_file, access, *version in connection.execute(query).all():
+    rows = connection.execute(query).all() if text else fetch(connection, query)
+    for key, tenant, name, revision, root, access_file, access, *version in rows:
         if key not in records:
             records[key] = Record(key, tenant, name, revision, root, access_file, load_access(access))
         records[key].versions[version[0]] = Version(*version)

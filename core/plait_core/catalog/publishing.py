@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from plait_core.access import Access, load_access
 from plait_core.catalog.collections import GenerationRecord, generation_ids, read_generations
-from plait_core.catalog.database import batched, insert, listed, upsert
+from plait_core.catalog.database import batched, fetch, insert, listed, upsert
 from plait_core.catalog.loading import load_records
 from plait_core.catalog.queue import Lane, read_rows
 from plait_core.catalog.schema import documents, generations, passages, publications, work
@@ -52,21 +52,37 @@ class Publication:
     """For each published version, what its passages were made from."""
     passages: list[Passage] = field(default_factory=list)
     passages_changed: bool = False
+    kept: Collection[int] = ()
+    """The keys of passages that stay as they are, and were not loaded."""
 
     @property
     def keys(self) -> set[int]:
-        return {passage.key for passage in self.passages}
+        return {passage.key for passage in self.passages}.union(self.kept)
 
 
 def _of(table: sql.Table, generation_id: int, document_keys: Collection[int]) -> sql.ColumnElement[bool]:
     return (table.c.generation_id == generation_id) & table.c.document_key.in_(document_keys)
 
 
+def published_contents(connection: Connection, generation_id: int, keys: Collection[int]) -> dict[int, dict[str, str]]:
+    query = sql.select(*publications.c["document_key", "contents"]).where(_of(publications, generation_id, keys))
+    return {key: from_json(contents) for key, contents in fetch(connection, query)}
+
+
+def versions_of_passages(
+    connection: Connection, generation_id: int, keys: Collection[int]
+) -> dict[int, dict[int, str]]:
+    """By document, the key of each passage with the label of its version."""
+    found: dict[int, dict[int, str]] = defaultdict(dict)
+    query = sql.select(*passages.c["key", "label"]).where(_of(passages, generation_id, keys))
+    for key, label in fetch(connection, query):
+        found[key >> SLOT_BITS][key] = label
+    return found
+
+
 def load_publications(connection: Connection, generation_id: int, keys: Collection[int]) -> dict[int, Publication]:
-    found = {key: Publication(key) for key in keys}
-    published = sql.select(publications.c.document_key, publications.c.contents)
-    for key, contents in connection.execute(published.where(_of(publications, generation_id, keys))).all():
-        found[key].contents = from_json(contents)
+    contents = published_contents(connection, generation_id, keys)
+    found = {key: Publication(key, contents=contents.get(key, {})) for key in keys}
     query = sql.select(*(passages.c[column.name] for column in fields(Passage)))
     order = (passages.c.document_key, passages.c.label, passages.c.position)
     for row in connection.execute(query.where(_of(passages, generation_id, keys)).order_by(*order)).all():
@@ -150,14 +166,19 @@ def hold_back(connection: Connection, collection_id: int, last_access: Mapping[i
 
 
 def publish(
-    connection: Connection, generation: GenerationRecord, batch: Sequence[Publication]
+    connection: Connection, generation: GenerationRecord, batch: Sequence[Publication], edited: Collection[int]
 ) -> tuple[dict[int, set[int]], dict[int, set[int]]]:
-    """Store the publications whose documents still exist. Gives the replaced and the live keys of each."""
-    named = documents.c.key.in_([each.document_key for each in batch])
-    records = {record.key: record for record in load_records(connection, generation.collection_id, named)}
-    batch = [each for each in batch if each.document_key in records]
+    """Store the publications whose documents still exist. Gives the replaced and the live keys of each.
+
+    `edited` names the documents that have been written since the worker took them.
+    """
+    loaded = load_records(connection, generation.collection_id, documents.c.key.in_(edited)) if edited else []
+    records = {record.key: record for record in loaded}
+    batch = [each for each in batch if each.document_key in records or each.document_key not in edited]
     # Text that was replaced while the worker held it may have been revoked first.
-    outdated = [each.document_key for each in batch if not records[each.document_key].holds(each.contents)]
+    outdated = [
+        each.document_key for each in batch if (now := records.get(each.document_key)) and not now.holds(each.contents)
+    ]
     held_back = _stored(connection, generation.id, outdated)
     rewritten = [each for each in batch if each.passages_changed]
     replaced = _remove_passages(connection, generation.id, [each.document_key for each in rewritten])

@@ -49,7 +49,7 @@ def read_rows(connection: Connection, generation_id: int, keys: Iterable[int]) -
     return {
         row["document_key"]: row
         for some in batched(keys)
-        for row in as_dicts(connection.execute(mine.where(work.c.document_key.in_(some))))
+        for row in as_dicts(connection, mine.where(work.c.document_key.in_(some)))
     }
 
 
@@ -110,9 +110,12 @@ def enqueue(
 
 def enqueue_everything(connection: Connection, collection: CollectionRecord, generation_id: int) -> None:
     """Have every document written to the indexes again, from its stored passages."""
-    # One that waits will be written anyway. It keeps its attempts, or an index that stays empty is tried for ever.
+    # Text that waits will be written anyway. It keeps its attempts, or an index that stays empty is tried for ever.
     waits = sql.exists().where(
-        work.c.generation_id == generation_id, work.c.document_key == documents.c.key, work.c.lease.is_(None)
+        work.c.generation_id == generation_id,
+        work.c.document_key == documents.c.key,
+        work.c.lease.is_(None),
+        work.c.lane != int(Lane.LABELS),
     )
     size = sql.select(sql.func.sum(versions.c.size)).where(OWN_VERSIONS).scalar_subquery()
     query = sql.select(documents.c.key, documents.c.tenant, documents.c.id, size)

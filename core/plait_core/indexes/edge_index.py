@@ -6,18 +6,18 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import qdrant_edge as edge
 
-from plait_core.clock import ALWAYS, NEVER
 from plait_core.errors import EngineError
 from plait_core.indexes import qdrant_shared as shared
+from plait_core.indexes.edge_fields import check_filters, check_times, universal_values
 from plait_core.indexes.edge_log import ShardLog
-from plait_core.indexes.edge_points import POINTS_PER_CALL, Point, create_shard, points_from, put_points
+from plait_core.indexes.edge_points import POINTS_PER_CALL, create_shard, payloads_named, points_from, put_points
 from plait_core.indexes.edge_queries import ask, edge_filter
 from plait_core.indexes.edge_shards import (
     check_graph,
@@ -34,14 +34,13 @@ from plait_core.indexes.embedded import create_once, damage_errors, engine_error
 from plait_core.indexes.protocols import Match, Pulse, Similarity, StoredEntry, Vector, VectorEntry
 from plait_core.indexes.qdrant_layout import Layout, layout_for
 from plait_core.indexes.qdrant_plan import Json, Planner
-from plait_core.predicates import And, Condition, Has, KeywordField, Predicate, TimeField, all_of
+from plait_core.predicates import Condition, Has, KeywordField, Labels, Predicate, all_of, conjuncts
 from plait_core.settings.vectors import VectorSettings
 
 if TYPE_CHECKING:
     from plait_core.indexes.edge_rebuild import Rebuild
 
 log = logging.getLogger("plait")
-_CANDIDATES = 4
 _RETRY_SECONDS = 600
 # Each build also rewrites the old points. Waiting for a share of new ones keeps that a fixed cost for each.
 _SHARE_OUTSIDE_GRAPH = 0.04
@@ -61,7 +60,7 @@ class EdgeIndex:
         self._rebuild_lock = threading.RLock()
         self.write_lock: AbstractContextManager[object] = threading.RLock()
         self._lock = threading.RLock()
-        self._universal: dict[KeywordField, set[str]] = {}
+        self._universal: dict[KeywordField, set[str | int]] = {}
         self._shard: edge.EdgeShard | None = None
         self._log = ShardLog(folder)  # Replaced along with the shard.
         self._rebuild: Rebuild | None = None
@@ -138,8 +137,21 @@ class EdgeIndex:
                 points = [(entry.key, entry.vector, shared.payload_of(entry.labels)) for entry in some]
                 with self.opened() as shard:
                     for field, values in self._universal.items():
-                        values.intersection_update(*(entry.labels.keywords.get(field, ()) for entry in some))
+                        values.intersection_update(*(payload.get(field, ()) for _, _, payload in points))
                     put_points(shard, points)
+
+    def relabel(self, labels: Mapping[int, Labels]) -> list[int]:
+        keys, missing = list(labels), set(labels)
+        with self._writing(keys, len(keys)):
+            for start in range(0, len(keys), POINTS_PER_CALL):
+                with self.opened() as shard:
+                    stored = payloads_named(shard, keys[start : start + POINTS_PER_CALL])
+                    for alike, fields in shared.payload_changes(stored, labels):
+                        for field, values in self._universal.items():
+                            values.intersection_update(fields.get(field, values))
+                        shard.update(edge.UpdateOperation.set_payload(list(alike), fields))
+                missing.difference_update(stored)
+        return list(missing)
 
     def remove(self, keys: Sequence[int]) -> None:
         with self._writing(keys), self.opened() as shard:
@@ -167,11 +179,11 @@ class EdgeIndex:
 
     def _without_the_obvious(self, shard: edge.EdgeShard, where: Condition) -> Predicate:
         """Testing a condition costs as much as comparing the vectors, so leave out those that every point meets."""
-        universal = self._universal = self._universal or _universal_values(shard)
+        universal = self._universal = self._universal or universal_values(shard)
         return all_of(
             part
-            for part in (where.parts if isinstance(where, And) else (where,))
-            if not isinstance(part, Has) or part.values.isdisjoint(universal.get(part.field, ()))
+            for part in conjuncts(where)
+            if not isinstance(part, Has) or shared.stored_values(part).isdisjoint(universal.get(part.field, ()))
         )
 
     def count(self) -> int:
@@ -182,7 +194,7 @@ class EdgeIndex:
         """Edge keeps no checksums of its own. `scan` reads the vectors and payloads."""
         with self.write_lock, damage_errors("vector"):
             with self.opened() as shard, damage_errors("vector"):
-                _check_times(shard)
+                check_times(shard)
             path = current_shard(self.folder)
             check_graph(path)
             for file in path.glob("segments/*/segment.json"):
@@ -196,7 +208,7 @@ class EdgeIndex:
         while (wanted := min(limit - len(entries), POINTS_PER_CALL)) > 0:
             with self.opened() as shard, damage_errors("vector"):
                 points = [point for point in points_from(shard, first, wanted) if point[0] <= last]
-                _check_filters(shard, points)
+                check_filters(shard, points)
             entries += (shared.stored_entry(*point) for point in points)
             if len(points) < wanted:
                 break
@@ -290,46 +302,3 @@ class EdgeIndex:
 
 def _rough_count(shard: edge.EdgeShard, conditions: edge.Filter | None = None) -> int:
     return shard.count(edge.CountRequest(exact=False, filter=conditions))
-
-
-def _universal_values(shard: edge.EdgeShard) -> dict[KeywordField, set[str]]:
-    """The tenant and the principals that all points share. Any one point holds every candidate."""
-    records: Any = shard.scroll(edge.ScrollRequest(limit=1, with_payload=True, with_vector=False))[0]
-    total = shard.count(edge.CountRequest())
-
-    def on_every_point(field: KeywordField, value: str) -> bool:
-        holding = edge_filter(shared.filter_of(Has(field, frozenset([value]))))
-        return shard.count(edge.CountRequest(filter=holding)) == total
-
-    fields: tuple[KeywordField, ...] = ("tenant", "allow")
-    return {
-        field: {value for value in record.payload.get(field, [])[:_CANDIDATES] if on_every_point(field, value)}
-        for record in records
-        for field in fields
-    }
-
-
-def _check_times(shard: edge.EdgeShard) -> None:
-    for field in get_args(TimeField):
-        dated = edge_filter({"must": [{"key": field, "range": {"gte": ALWAYS, "lte": NEVER}}]})
-        if shard.count(edge.CountRequest(filter=dated)) != shard.count(edge.CountRequest()):
-            raise ValueError(f"its index of the field {field} has lost entries")
-
-
-def _check_filters(shard: edge.EdgeShard, points: Sequence[Point]) -> None:
-    """Filters read an index of each field, which can lose what the payloads still hold."""
-    for field in (*get_args(KeywordField), *get_args(TimeField)):
-        kind = int if field in get_args(TimeField) else list
-        held = {
-            key: payload[field] for key, _, payload in points if type(payload.get(field)) is kind and payload[field]
-        }
-        if not held:
-            continue
-        if kind is int:
-            test: dict[str, Any] = {"range": {"gte": min(held.values()), "lte": max(held.values())}}
-        else:
-            test = {"match": {"any": list({values[0] for values in held.values()})}}
-        # A negation makes it look each point up, as a search does.
-        failing = edge.Filter(must=[edge.HasIdCondition(set(held))], must_not=[edge_filter({"key": field, **test})])
-        if shard.count(edge.CountRequest(filter=failing)):
-            raise ValueError(f"its index of the field {field} has lost entries")

@@ -80,3 +80,8 @@ def points_from(shard: edge.EdgeShard, start: int, limit: int = POINTS_PER_CALL)
 
 def points_named(shard: edge.EdgeShard, keys: Iterable[int]) -> list[Point]:
     return _points(shard.retrieve(list(keys), with_payload=True, with_vector=True))
+
+
+def payloads_named(shard: edge.EdgeShard, keys: Iterable[int]) -> dict[int, shared.Payload]:
+    records: Any = shard.retrieve(list(keys), with_payload=True, with_vector=False)
+    return {record.id: record.payload or {} for record in records}

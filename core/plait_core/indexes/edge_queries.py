@@ -8,7 +8,7 @@ import qdrant_edge as edge
 _MANY_VALUES = 64
 
 
-def _any_of(key: str, values: frozenset[str]) -> edge.FieldCondition:
+def _any_of(key: str, values: frozenset[Any]) -> edge.FieldCondition:
     return edge.FieldCondition(key, match=edge.MatchAny(list(values)))
 
 

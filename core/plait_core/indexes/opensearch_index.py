@@ -4,7 +4,7 @@ import json
 import re
 import time
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from opensearchpy import OpenSearch, exceptions
@@ -15,7 +15,7 @@ from plait_core.indexes.digests import KEYWORD_DIGESTS
 from plait_core.indexes.opensearch_queries import Json
 from plait_core.indexes.protocols import Damaged, KeywordEntry, KeywordQuery, Match, Pulse, StoredEntry, Weights
 from plait_core.indexes.remote import Server, batches, encode, wait_until
-from plait_core.predicates import Condition
+from plait_core.predicates import Condition, Labels
 from plait_core.settings import Settings
 
 _OLDEST_VERSION = (2, 19)
@@ -82,6 +82,10 @@ class OpenSearchIndex:
 
     def upsert(self, entries: Sequence[KeywordEntry]) -> None:
         self._bulk(b'{"index":{"_id":"%d"}}\n%b\n' % (e.key, encode(queries.document_of(e))) for e in entries)
+
+    def relabel(self, labels: Mapping[int, Labels]) -> list[int]:
+        """An update needs `_source`, which is not kept."""
+        return list(labels)
 
     def remove(self, keys: Sequence[int]) -> None:
         self._bulk(b'{"delete":{"_id":"%d"}}\n' % key for key in keys)

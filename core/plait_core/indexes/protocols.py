@@ -4,7 +4,7 @@ An index serves one generation and is safe to use from several threads. It raise
 service cannot be reached or asks for patience, and `EngineError` for any other failure, whole or partial.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
@@ -71,6 +71,9 @@ class KeywordQuery:
 class Index(Protocol):
     def prepare(self) -> bool:
         """Create the index if it is missing, and say whether it was. No other method creates it."""
+
+    def relabel(self, labels: Mapping[int, Labels]) -> list[int]:
+        """Replace passages' labels, durably and visibly. Gives the keys that need an `upsert` instead."""
 
     def remove(self, keys: Sequence[int]) -> None:
         """Remove passages, durably and visibly. Unknown keys are ignored."""

@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +18,7 @@ from plait_core.indexes.protocols import Damaged, Match, Pulse, Similarity, Stor
 from plait_core.indexes.qdrant_layout import Layout, layout_for
 from plait_core.indexes.qdrant_plan import Json, Planner
 from plait_core.indexes.remote import Server, batches, encode, wait_until
-from plait_core.predicates import Condition
+from plait_core.predicates import Condition, Labels
 from plait_core.settings import Settings
 
 _OLDEST_VERSION = (1, 17)  # The first with `enable_hnsw`.
@@ -96,6 +96,19 @@ class QdrantIndex:
         points = ({"id": e.key, "vector": e.vector, "payload": shared.payload_of(e.labels)} for e in entries)
         self._write_points("PUT", "points", points)
 
+    def relabel(self, labels: Mapping[int, Labels]) -> list[int]:
+        body = {"ids": list(labels), "with_payload": True, "with_vector": False}
+        points = self._server.field(self._request("POST", f"{self._path}/points", encode(body)), "result")
+        stored = {point["id"]: point.get("payload") or {} for point in points}
+        # By filter, since naming a point that has just been removed would fail the whole request.
+        operations = (
+            {"set_payload": {"payload": fields, "filter": {"must": [{"has_id": keys}]}}}
+            for keys, fields in shared.payload_changes(stored, labels)
+        )
+        for batch in batches(map(encode, operations)):
+            self._write("POST", "points/batch", b'{"operations":[%b]}' % b",".join(batch))
+        return [key for key in labels if key not in stored]
+
     def remove(self, keys: Sequence[int]) -> None:
         self._write_points("POST", "points/delete", keys)
 
@@ -107,8 +120,10 @@ class QdrantIndex:
         # Without a leader, replicas could apply two workers' writes to one point in different orders.
         ordering = "medium" if self._settings.qdrant_replicas else "weak"
         reply = self._request(method, f"{self._path}/{action}?wait=true&ordering={ordering}", body)
-        if (status := self._server.field(reply, "result", "status")) != "completed":
-            raise Unavailable(f"Qdrant has not applied a write yet: its status is {status}.")
+        results = self._server.field(reply, "result")
+        for result in results if isinstance(results, list) else [results]:
+            if (status := self._server.field(result, "status")) != "completed":
+                raise Unavailable(f"Qdrant has not applied a write yet: its status is {status}.")
 
     def search(self, vector: Vector, where: Condition, limit: int, *, exact: bool = False) -> list[Match]:
         shared.check_vectors([vector], self._dimension)

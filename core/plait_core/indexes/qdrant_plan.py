@@ -11,14 +11,14 @@ An estimate decides only what is tried first. If it is wrong or old, a search is
 """
 
 import math
-import time
 from collections.abc import Callable
 from typing import Any
 
 from plait_core.indexes.protocols import Match, Vector
 from plait_core.indexes.qdrant_layout import Layout
 from plait_core.indexes.qdrant_shared import filter_of
-from plait_core.predicates import And, Condition, Not, Or, Reached
+from plait_core.indexes.sifting import SHORTFALL_MARGIN, Shares, with_room_for_chance
+from plait_core.predicates import Condition
 
 Json = dict[str, Any]
 
@@ -27,20 +27,6 @@ _SIFTING_COST, _ACORN_COST = 17, 150
 _ACORN = {"enable": True, "max_selectivity": 1.0}
 _ACORN_BEAMS = 1.5  # Far from the query the admitted points all score alike, and a narrow beam stops early.
 _LONGEST_REACH_IN_BEAMS = 20  # Past this, ACORN is quicker.
-_ESTIMATE_SECONDS = 30
-_MOST_ESTIMATES = 10_000
-
-
-def _timeless(condition: Condition) -> object:
-    """Each search has its own moment, and the next one admits about as much."""
-    match condition:
-        case Reached(field, moment):
-            return field, moment // 3_600_000
-        case And(parts) | Or(parts):
-            return type(condition), *map(_timeless, parts)
-        case Not(part):
-            return Not, _timeless(part)
-    return condition
 
 
 class Planner:
@@ -49,8 +35,7 @@ class Planner:
     def __init__(self, ask: Callable[[Json], list[Match]], estimate: Callable[[Json], int]) -> None:
         self._ask = ask
         self._estimate = estimate
-        self._shares: dict[int, float] = {}
-        self._shares_until = 0.0
+        self._shares = Shares()
 
     def search(
         self, layout: Layout, size: int, vector: Vector, where: Condition | None, limit: int, *, exact: bool
@@ -60,8 +45,7 @@ class Planner:
         request = {"query": vector, "limit": limit, "with_payload": False}
         filtered = request | {"filter": conditions} if conditions else request
         scan = filtered | {"params": {"exact": True}}
-        # With room for chance, so that sifting seldom falls short.
-        wanted = math.ceil(max(limit * layout.oversampling, limit + 3 * math.sqrt(limit)))
+        wanted = math.ceil(max(limit * layout.oversampling, with_room_for_chance(limit)))
         beam = max(wanted, layout.ef_search)
         if exact or size <= wanted * _SIFTING_COST:
             return self._ask(scan)
@@ -75,7 +59,7 @@ class Planner:
         while (reach := math.ceil(wanted / share)) <= min(admitted / _SIFTING_COST, beam * _LONGEST_REACH_IN_BEAMS):
             if len(found := self._ask(request | _sifting(layout, vector, conditions, reach))) == limit:
                 return found
-            share = min(max(len(found), 1) / reach, share) / 1.25  # As it turned out to be near this query.
+            share = min(max(len(found), 1) / reach, share) / SHORTFALL_MARGIN  # As it turned out to be near this query.
 
         beam = math.ceil(beam * _ACORN_BEAMS)
         params = {"hnsw_ef": beam, "acorn": _ACORN, "quantization": quantization}
@@ -87,12 +71,8 @@ class Planner:
 
     def _share(self, where: Condition, conditions: Json, size: int) -> float:
         """Estimating costs a microsecond for each of a caller's groups, and on a server a request."""
-        if time.monotonic() > self._shares_until or len(self._shares) >= _MOST_ESTIMATES:
-            self._shares, self._shares_until = {}, time.monotonic() + _ESTIMATE_SECONDS
-        shares, key = self._shares, hash((_timeless(where), size.bit_length()))
-        if key not in shares:
-            shares[key] = min(max(self._estimate(conditions), 1) / size, 1)
-        return shares[key]
+        known = self._shares.get(where, size)
+        return known or self._shares.note(where, size, min(max(self._estimate(conditions), 1) / size, 1))
 
 
 def _sifting(layout: Layout, vector: Vector, conditions: Json, reach: int) -> Json:

@@ -1,12 +1,14 @@
 """Payloads and filters for both forms of Qdrant, as the JSON of its REST API."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, get_args
 
 import numpy as np
+import orjson
 
 from plait_core.errors import EngineError
-from plait_core.indexes.digests import label_digests
+from plait_core.indexes.codes import ACCESS_FIELDS, coded, codes_of
+from plait_core.indexes.digests import coded_digests
 from plait_core.indexes.protocols import Similarity, StoredEntry, Vector
 from plait_core.predicates import (
     And,
@@ -22,6 +24,7 @@ from plait_core.predicates import (
     split_negations,
 )
 
+Payload = dict[Any, Any]
 DISTANCES: dict[Similarity, str] = {
     "cosine": "Cosine",
     "dot": "Dot",
@@ -34,6 +37,7 @@ _RANGE = {"type": "integer", "lookup": False, "range": True, "enable_hnsw": Fals
 PAYLOAD_INDEXES: dict[str, dict[str, Any]] = {
     **dict.fromkeys(get_args(KeywordField), _KEYWORD),
     **dict.fromkeys(get_args(TimeField), _RANGE),
+    **dict.fromkeys(ACCESS_FIELDS, _RANGE | {"lookup": True, "range": False}),
     "tenant": {"type": "keyword", "is_tenant": True},
     "numbers[].key": _KEYWORD,
     "numbers[].value": {"type": "float", "enable_hnsw": False},
@@ -54,24 +58,33 @@ def check_vectors(vectors: Iterable[Vector], dimension: int) -> None:
             raise EngineError("A vector holds NaN or an infinity.", hint="Check the model that made it.")
 
 
-def payload_of(labels: Labels) -> dict[str, Any]:
-    payload: dict[str, Any] = {field: list(values) for field, values in labels.keywords.items() if values}
-    payload.update(labels.times.items())
+def payload_of(labels: Labels) -> Payload:
+    payload: Payload = {**coded(labels), **labels.times}
     if labels.numbers:
         payload["numbers"] = [{"key": key, "value": value} for key, value in labels.numbers]
     return payload
 
 
-def stored_entry(key: int, vector: Vector, payload: dict[str, Any]) -> StoredEntry:
+def payload_changes(stored: Mapping[int, Payload], labels: Mapping[int, Labels]) -> list[tuple[list[int], Payload]]:
+    """The fields to set, and on which points. Those that change alike take one operation, as most do."""
+    changes: dict[bytes, tuple[list[int], Payload]] = {}
+    for key, old in stored.items():
+        new: Payload = {field: [] for field in old} | payload_of(labels[key])
+        if changed := {field: value for field, value in new.items() if value != old.get(field)}:
+            changes.setdefault(orjson.dumps(changed), ([], changed))[0].append(key)
+    return list(changes.values())
+
+
+def stored_entry(key: int, vector: Vector, payload: Payload) -> StoredEntry:
     try:
-        labels = Labels(
-            {field: payload.get(field, ()) for field in get_args(KeywordField)},
-            {field: payload[field] for field in get_args(TimeField)},
-            [(number["key"], number["value"]) for number in payload.get("numbers", ())],
-        )
-        return StoredEntry(key, *label_digests(labels), vector)
+        numbers = [(number["key"], number["value"]) for number in payload.get("numbers", ())]
+        return StoredEntry(key, *coded_digests(payload, payload, numbers), vector)
     except (KeyError, TypeError):  # Plait did not write this payload, and no checksum is negative.
         return StoredEntry(key, -1, -1, vector)
+
+
+def stored_values(test: Has) -> frozenset[str] | frozenset[int]:
+    return codes_of(test.field, test.values) if test.field in ACCESS_FIELDS else test.values
 
 
 def filter_of(condition: Condition) -> dict[str, Any]:
@@ -85,8 +98,8 @@ def filter_of(condition: Condition) -> dict[str, Any]:
 
 def _clause(condition: Condition) -> dict[str, Any]:
     match condition:
-        case Has(field, values):
-            return {"key": field, "match": {"any": values}}
+        case Has(field):
+            return {"key": field, "match": {"any": stored_values(condition)}}
         case Reached(field, moment):
             return {"key": field, "range": {"lte": moment}}
         case Between(key, low, high):

@@ -1,51 +1,27 @@
 """The embedded keyword index."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
-from typing import cast, get_args
 
 import tantivy
-from tantivy import Occur, Query
+from tantivy import Query
 
 from plait_core.errors import EngineError
 from plait_core.indexes import tantivy_files
-from plait_core.indexes.digests import KEYWORD_DIGESTS, keyword_digests
+from plait_core.indexes import tantivy_queries as queries
+from plait_core.indexes.digests import KEYWORD_DIGESTS
 from plait_core.indexes.embedded import create_once, damage_errors, engine_errors, remove_folder
 from plait_core.indexes.protocols import LAST_KEY, KeywordEntry, KeywordQuery, Match, Pulse, StoredEntry, Weights
-from plait_core.indexes.sortable import sortable
-from plait_core.predicates import (
-    Between,
-    Condition,
-    Has,
-    KeywordField,
-    Or,
-    Reached,
-    TimeField,
-    split_negations,
-)
+from plait_core.indexes.tantivy_documents import SCHEMA, column, document_of, relabelled
+from plait_core.indexes.tantivy_sifting import Hit, Sifter
+from plait_core.predicates import Condition, Labels, Predicate
 
 _WRITER_HEAP_BYTES = 32_000_000
 _PASSAGES_PER_REWRITE = 4096
-_ACCESS_FIELDS = ("allow", "deny", "require")
-
-
-def _build_schema() -> tantivy.Schema:
-    """Every field is stored, so that `expunge` can write a passage again."""
-    builder = tantivy.SchemaBuilder()
-    # Signed, because deleting by a term of an unsigned field silently deletes nothing.
-    builder.add_integer_field("key", stored=True, indexed=True, fast=True)
-    builder.add_text_field("terms", stored=True, tokenizer_name="whitespace")
-    for field in (*get_args(KeywordField), "numbers"):
-        builder.add_text_field(field, stored=True, tokenizer_name="raw", index_option="basic")
-    for field in (*get_args(TimeField), *KEYWORD_DIGESTS):
-        builder.add_integer_field(field, stored=True, fast=True)
-    return builder.build()
-
-
-_SCHEMA = _build_schema()
+_ROUNDING = 1e-6
 
 
 class TantivyIndex:
@@ -55,6 +31,7 @@ class TantivyIndex:
         self._writer: tantivy.IndexWriter | None = None
         self._open_lock = threading.Lock()  # Apart, so that a search never waits for a commit.
         self._opened: tantivy.Index | None = None
+        self._sifter = Sifter()
 
     def prepare(self) -> bool:
         with self._write_lock, self._open_lock, engine_errors("keyword"):
@@ -62,7 +39,7 @@ class TantivyIndex:
 
     def _create(self, folder: Path) -> None:
         self._writer = self._opened = None  # They belong to a folder that was deleted.
-        tantivy.Index(_SCHEMA, str(folder))
+        tantivy.Index(SCHEMA, str(folder))
 
     @property
     def _index(self) -> tantivy.Index:
@@ -75,7 +52,19 @@ class TantivyIndex:
 
     def upsert(self, entries: Sequence[KeywordEntry]) -> None:
         latest = {entry.key: entry for entry in entries}
-        self._write(list(latest), map(_document, latest.values()))
+        self._write(list(latest), map(document_of, latest.values()))
+
+    def relabel(self, labels: Mapping[int, Labels]) -> list[int]:
+        with self._write_lock, engine_errors("keyword"):
+            stored = self._stored(labels)
+            self._write(list(stored), (relabelled(key, each, labels[key]) for key, each in stored.items()))
+        return [key for key in labels if key not in stored]
+
+    def _stored(self, keys: Collection[int]) -> dict[int, tantivy.Document]:
+        """Equal scores come in the order of storage, so each block of it is unpacked once."""
+        searcher = self._index.searcher()
+        hits = searcher.search(Query.const_score_query(queries.any_key(keys), 0), len(keys) or 1, count=False).hits
+        return dict(zip(_keys(searcher, hits), (searcher.doc(address) for _, address in hits), strict=True))
 
     def remove(self, keys: Sequence[int]) -> None:
         self._write(keys, ())
@@ -90,7 +79,7 @@ class TantivyIndex:
             # A failed writer accepts later commits and indexes nothing, so it is kept only on success.
             writer, self._writer = self._writer or self._new_writer(), None
             try:
-                writer.delete_documents_by_query(Query.term_set_query(_SCHEMA, "key", keys))
+                writer.delete_documents_by_query(queries.any_key(keys))
                 for document in documents:
                     writer.add_document(document)
                 writer.commit()
@@ -103,38 +92,33 @@ class TantivyIndex:
         if not query.terms:
             return []
         with engine_errors("keyword"):
-            filters = [self._translate(where), *(_any_phrase(runs) for runs in (query.phrases, *query.choices) if runs)]
-            occur = Occur.Must if query.operator == "and" else Occur.Should
-            return _best(self._index.searcher(), query.terms, occur, filters, limit)
+            searcher, scored = self._index.searcher(), queries.scored(query.terms, query.operator)
+            phrases = [queries.any_phrase(runs) for runs in (query.phrases, *query.choices) if runs]
+
+            def best(where: Predicate, limit: int) -> list[Hit]:
+                return _best(searcher, queries.filtered(scored, self._filters(where) + phrases), limit)
+
+            return _matches(searcher, self._sifter.hits(searcher, where, limit, best))
 
     def holders(self, groups: Sequence[Sequence[str]], where: Condition, limit: int) -> list[list[int]]:
         with engine_errors("keyword"):
-            searcher, allowed = self._index.searcher(), (Occur.Must, self._translate(where))
-            queries = (Query.boolean_query([(Occur.Must, _any_term(terms)), allowed]) for terms in groups)
-            return [_column(searcher, "key", _lowest_keys(searcher, query, limit)) for query in queries]
+            searcher = self._index.searcher()
+
+            def lowest(holding: Query, where: Predicate, limit: int) -> list[Hit]:
+                return _lowest_keys(searcher, queries.filtered(holding, self._filters(where)), limit)
+
+            asks = (partial(lowest, queries.any_term(terms)) for terms in groups)
+            return [_keys(searcher, self._sifter.hits(searcher, where, limit, ask)) for ask in asks]
 
     def scores(self, groups: Sequence[Weights], keys: Sequence[int]) -> list[dict[int, float]]:
         with engine_errors("keyword"):
-            searcher, among = self._index.searcher(), [Query.term_set_query(_SCHEMA, "key", keys)]
-            return [dict(_best(searcher, terms, Occur.Should, among, len(keys) or 1)) for terms in groups]
+            searcher, among = self._index.searcher(), [queries.any_key(keys)]
+            scored = (queries.filtered(queries.scored(terms), among) for terms in groups)
+            return [dict(_matches(searcher, _best(searcher, query, len(keys) or 1))) for query in scored]
 
-    def _translate(self, condition: Condition) -> Query:
-        match condition:
-            case Has(field, values):
-                if len(values) == 1:
-                    return Query.term_query(_SCHEMA, field, next(iter(values)), "basic")
-                return (_any_principal if field in _ACCESS_FIELDS else _any_value)(field, values)
-            case Reached(field, moment):
-                return Query.range_query(_SCHEMA, field, tantivy.FieldType.Integer, -(2**63), moment)
-            case Between(key, low, high):
-                # Only the parser makes a range of text. Both bounds are hexadecimal digits.
-                return self._index.parse_query(f"numbers:[{sortable(key, low)} TO {sortable(key, high)}]")
-            case Or(parts):
-                return Query.boolean_query([(Occur.Should, self._translate(part)) for part in parts])
-        must, must_not = ([self._translate(part) for part in parts] for parts in split_negations(condition))
-        # MustNot clauses alone would match nothing.
-        clauses = [(Occur.Must, part) for part in must or [Query.all_query()]]
-        return Query.boolean_query(clauses + [(Occur.MustNot, part) for part in must_not])
+    def _filters(self, where: Predicate) -> list[Query]:
+        """`where` is never False."""
+        return [] if isinstance(where, bool) else [queries.filter_of(self._index, where)]
 
     def count(self) -> int:
         with engine_errors("keyword"):
@@ -143,14 +127,14 @@ class TantivyIndex:
     def check(self) -> None:
         with damage_errors("keyword"):
             tantivy_files.check_files(self._folder)
-            if tantivy.Index.open(str(self._folder)).schema != _SCHEMA:
+            if tantivy.Index.open(str(self._folder)).schema != SCHEMA:
                 raise ValueError("it has other fields than Plait's")
 
     def scan(self, first: int, last: int, limit: int) -> list[StoredEntry]:
         with damage_errors("keyword"):
             searcher = self._index.searcher()
             addresses = _in_order(searcher, first, last, limit)
-            columns = [_column(searcher, name, addresses) for name in ("key", *KEYWORD_DIGESTS)]
+            columns = [column(searcher, name, addresses) for name in ("key", *KEYWORD_DIGESTS)]
         return [StoredEntry(*row) for row in zip(*columns, strict=True)]
 
     def expunge(self, pulse: Pulse) -> None:
@@ -167,8 +151,8 @@ class TantivyIndex:
                 addresses = _in_order(before, first, LAST_KEY, _PASSAGES_PER_REWRITE)
                 if not addresses:
                     break
-                first = _column(before, "key", addresses[-1:])[0] + 1
-                self._rewrite(_column(before, "key", [each for each in addresses if each.segment_ord in marked]))
+                first = column(before, "key", addresses[-1:])[0] + 1
+                self._rewrite(column(before, "key", [each for each in addresses if each.segment_ord in marked]))
         with self._write_lock, engine_errors("keyword"):
             self.close()
             self._index.reload()
@@ -178,9 +162,7 @@ class TantivyIndex:
         """As they are now, which may not be as they were when they were chosen."""
         if keys:
             with self._write_lock:
-                searcher = self._index.searcher()
-                hits = searcher.search(Query.term_set_query(_SCHEMA, "key", keys), len(keys), count=False).hits
-                self._write(keys, (searcher.doc(address) for _, address in hits))
+                self._write(keys, self._stored(keys).values())
 
     def drop(self) -> None:
         with self._write_lock:
@@ -197,63 +179,26 @@ class TantivyIndex:
                 writer.wait_merging_threads()
 
 
-def _column(searcher: tantivy.Searcher, name: str, addresses: list[tantivy.DocAddress]) -> list[int]:
-    return cast(list[int], searcher.fast_field_values(name, addresses))
+def _keys(searcher: tantivy.Searcher, hits: Sequence[Hit]) -> list[int]:
+    return column(searcher, "key", [address for _, address in hits])
 
 
 def _in_order(searcher: tantivy.Searcher, first: int, last: int, limit: int) -> list[tantivy.DocAddress]:
-    return _lowest_keys(searcher, Query.range_query(_SCHEMA, "key", tantivy.FieldType.Integer, first, last), limit)
+    return [address for _, address in _lowest_keys(searcher, queries.keys_between(first, last), limit)]
 
 
-def _lowest_keys(searcher: tantivy.Searcher, query: Query, limit: int) -> list[tantivy.DocAddress]:
-    hits = searcher.search(query, limit, count=False, order_by_field="key", order=tantivy.Order.Asc).hits
-    return [address for _, address in hits]
+def _lowest_keys(searcher: tantivy.Searcher, query: Query, limit: int) -> list[Hit]:
+    return searcher.search(query, limit, count=False, order_by_field="key", order=tantivy.Order.Asc).hits
 
 
-def _best(searcher: tantivy.Searcher, terms: Weights, occur: Occur, filters: list[Query], limit: int) -> list[Match]:
-    # The terms get a query of their own: beside a Must clause, Should clauses would be optional.
-    scored = Query.boolean_query([(occur, _weighted(term, weight)) for term, weight in terms])
-    parts = [scored, *(Query.const_score_query(part, 0.0) for part in filters)]
-    hits = searcher.search(Query.boolean_query([(Occur.Must, part) for part in parts]), limit, count=False).hits
-    keys = _column(searcher, "key", [address for _, address in hits])
-    return [(key, score) for key, (score, _) in zip(keys, hits, strict=True)]
+def _best(searcher: tantivy.Searcher, query: Query, limit: int) -> list[Hit]:
+    return searcher.search(query, limit, count=False).hits
 
 
-def _document(entry: KeywordEntry) -> tantivy.Document:
-    document = tantivy.Document()
-    document.add_integer("key", entry.key)
-    document.add_text("terms", " ".join(entry.terms))
-    for field, values in entry.labels.keywords.items():
-        for value in values:
-            document.add_text(field, value)
-    for name, whole in (*entry.labels.times.items(), *keyword_digests(entry).items()):
-        document.add_integer(name, whole)
-    for key, number in entry.labels.numbers:
-        document.add_text("numbers", sortable(key, number))
-    return document
-
-
-def _weighted(term: str, weight: float) -> Query:
-    query = Query.term_query(_SCHEMA, "terms", term, "freq")
-    return query if weight == 1 else Query.boost_query(query, weight)
-
-
-def _any_value(field: str, values: frozenset[str]) -> Query:
-    return Query.term_set_query(_SCHEMA, field, list(values))
-
-
-# A caller's groups, of which there may be thousands, come again with each search.
-_any_principal = lru_cache(maxsize=64)(_any_value)
-
-
-def _any_term(terms: Sequence[str]) -> Query:
-    # A set is resolved whole before any filter applies, where a lone term can skip ahead.
-    return _weighted(terms[0], 1) if len(terms) == 1 else Query.term_set_query(_SCHEMA, "terms", list(terms))
-
-
-def _any_phrase(runs: Sequence[Sequence[str]]) -> Query:
-    return Query.boolean_query([(Occur.Should, _phrase(run)) for run in runs])
-
-
-def _phrase(run: Sequence[str]) -> Query:
-    return Query.phrase_query(_SCHEMA, "terms", list(run)) if len(run) > 1 else _weighted(run[0], 1)
+def _matches(searcher: tantivy.Searcher, hits: Sequence[Hit]) -> list[Match]:
+    """Tantivy adds up a passage's terms in no fixed order, so equal passages may score a rounding error apart."""
+    scores = [score for score, _ in hits]
+    for place in range(1, len(scores)):
+        if scores[place] > scores[place - 1] * (1 - _ROUNDING):
+            scores[place] = scores[place - 1]
+    return list(zip(_keys(searcher, hits), scores, strict=True))
