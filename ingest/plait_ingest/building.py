@@ -53,15 +53,15 @@ class Batch:
         self.costs: dict[int, Counter[str]] = defaultdict(Counter)
         collection_id = generation.record.collection_id
         with database.reading() as connection:
-            self._records = {r.key: r for r in load_records(connection, collection_id, documents.c.key.in_(keys))}
-            self._publications = publishing.load_publications(connection, generation.record.id, self._records)
-            outdated = [
-                key for key, record in self._records.items() if record.contents != self._publications[key].contents
-            ]
-            for key in outdated:
-                del self._records[key]  # It may be deleted between the two reads.
-            with_text = load_records(connection, collection_id, documents.c.key.in_(outdated), text=True)
-            self._records.update((record.key, record) for record in with_text)
+            self._publications = publishing.load_publications(connection, generation.record.id, keys)
+            known = documents.c.key.in_([key for key, each in self._publications.items() if each.contents])
+            self._records = {
+                record.key: record
+                for record in load_records(connection, collection_id, known)
+                if record.contents == self._publications[record.key].contents
+            }
+            outdated = documents.c.key.in_([key for key in keys if key not in self._records])
+            self._records |= {each.key: each for each in load_records(connection, collection_id, outdated, text=True)}
 
     def publications(self) -> list[Publication]:
         built = [self._publication(record) for record in self._records.values()]

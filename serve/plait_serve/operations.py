@@ -1,20 +1,17 @@
 """Starting and following operations. Workers carry them out, and the two meet in the catalog."""
 
-import time
 from contextlib import suppress
 
 from plait_core.catalog import audit, erasing, operations
 from plait_core.catalog.collections import find_collection
 from plait_core.catalog.writes import writing
-from plait_core.dispatch import Dispatcher
+from plait_core.dispatch import Dispatcher, awaited
 from plait_core.errors import NotFound, PlaitError, shown
 from plait_core.operations.base import Operation, OperationRequest
 from plait_core.operations.purge import PurgeRequest
 from plait_core.requests import DeleteRequest
 from plait_core.store import Store
 from plait_serve.trail import AuditTrail
-
-_POLL_SECONDS = (0.01, 0.25)
 
 
 class OperationService:
@@ -45,17 +42,12 @@ class OperationService:
 
     def get(self, id: str, *, wait: float = 0) -> Operation:
         """Once it has ended, or `wait` seconds have passed."""
-        deadline = time.monotonic() + wait
-        pause, longest = _POLL_SECONDS
-        while True:
-            since = self._dispatcher.progress()
+
+        def read() -> Operation:
             with self._database.reading() as connection:
-                operation = operations.read(connection, id)
-            left = deadline - time.monotonic()
-            if not operation.pending or left <= 0:
-                return operation
-            self._dispatcher.pause(min(pause, left), since)
-            pause = min(pause * 1.5, longest)
+                return operations.read(connection, id)
+
+        return awaited(self._dispatcher, read, wait)
 
     def recent(self) -> list[Operation]:
         with self._database.reading() as connection:

@@ -1,6 +1,5 @@
 """Every operation on a collection, with the engines behind it. The Python API and the HTTP routes call this."""
 
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
@@ -11,7 +10,7 @@ from plait_core.catalog import jobs, queue, reads
 from plait_core.catalog.checking import Viewpoint
 from plait_core.catalog.collections import CollectionRecord, read_collection, start_first_generation
 from plait_core.catalog.writes import Write, writing
-from plait_core.dispatch import Dispatcher
+from plait_core.dispatch import Dispatcher, awaited
 from plait_core.documents import Document
 from plait_core.errors import (
     BacklogFull,
@@ -44,7 +43,6 @@ from plait_serve.sight import Sight
 from plait_serve.tallies import SearchTallies
 from plait_serve.witness import Witness
 
-_POLL_SECONDS = (0.01, 0.25)
 Seen = TypeVar("Seen")
 
 
@@ -183,18 +181,13 @@ class CollectionService:
 
     def job(self, job: str, tenant: str | None = None, *, wait: float = 0) -> Report:
         """A job's progress, once it is done or `wait` seconds have passed."""
-        deadline = time.monotonic() + wait
-        pause, longest = _POLL_SECONDS
-        while True:
-            since = self._dispatcher.progress()
+
+        def read() -> Report:
             collection, _ = self.current()
             with self.store.database.reading() as connection:
-                report = jobs.report(connection, collection.id, collection.generation_id, job, tenant)
-            left = deadline - time.monotonic()
-            if not report.pending or left <= 0:
-                return report
-            self._dispatcher.pause(min(pause, left), since)
-            pause = min(pause * 1.5, longest)
+                return jobs.report(connection, collection.id, collection.generation_id, job, tenant)
+
+        return awaited(self._dispatcher, read, wait)
 
     def get(self, reader: Reader, request: GetRequest) -> StoredDocument | None:
         check_reader(reader, self._settings)

@@ -12,7 +12,7 @@ from plait_core.predicates import Reached, all_of, any_of, has, holds, negate
 from tests.contracts.engines import TENANT, keys_of, passage, words
 
 GROUPS = [f"group:{number}" for number in range(100)]
-VOCABULARY = "leave bonus travel salary laptop badge".split()
+VOCABULARY = ["leave", "bonus", "travel", "salary", "laptop", "badge"]
 
 
 def random_passage(key, chance):

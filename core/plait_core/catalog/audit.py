@@ -5,7 +5,6 @@ import itertools
 import os
 import secrets
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import orjson
@@ -16,7 +15,7 @@ from sqlalchemy import Connection
 from plait_core import clock
 from plait_core.actors import SYSTEM, acting_as, current_actor
 from plait_core.audit import Action
-from plait_core.catalog.database import batched, upsert
+from plait_core.catalog.database import batched, insert_as_json, upsert
 from plait_core.catalog.schema import audit_callers, audit_documents, audit_records, operations
 from plait_core.metadata import DAY
 
@@ -87,32 +86,11 @@ def record(connection: Connection, action: Action, **fields: Any) -> None:
     store(connection, [entry(action, **fields)])
 
 
-@cache
-def _insert(dialect: str, table: str, columns: tuple[str, ...]) -> sql.TextClause:
-    """The database takes the batch apart. Row by row, Python would hold the GIL against searches."""
-    if dialect == "sqlite":
-        rows, values = "json_each(:rows)", [f"json_extract(value, '$[{n}]')" for n in range(len(columns))]
-    else:
-        rows, values = "json_array_elements(CAST(:rows AS json))", [f"value->>{n}" for n in range(len(columns))]
-    typed = (
-        f"CAST({value} AS integer)" if name == "day" else value for name, value in zip(columns, values, strict=True)
-    )
-    return sql.text(
-        f"INSERT INTO {table} ({', '.join(columns)}) SELECT {', '.join(typed)} FROM {rows} "
-        "WHERE true ON CONFLICT DO NOTHING"
-    )
-
-
 def store(connection: Connection, entries: Sequence[Entry]) -> None:
     """Safe to repeat, as after a commit whose answer was lost."""
+    insert_as_json(connection, audit_records, entries)
     named = [(each.day, document["id"], each.id) for each in entries for document in each.documents]
-    for table, columns, rows in (
-        (audit_records, Entry._fields[:-1], entries),
-        (audit_documents, ("day", "document", "record"), named),
-    ):
-        if rows:
-            batch = {"rows": orjson.dumps(rows, default=tuple).decode()}
-            connection.execute(_insert(connection.dialect.name, table.name, columns), batch)
+    insert_as_json(connection, audit_documents, named)
 
 
 def listed(principals: Iterable[str]) -> str:

@@ -257,6 +257,33 @@ def insert(connection: Connection, table: sql.Table, rows: Sequence[Mapping[str,
         _insert_rows(connection, _inserting(table), rows)
 
 
+@cache
+def _inserting_json(dialect: str, table: sql.Table) -> sql.TextClause:
+    rows, field = (
+        ("json_each(:rows)", "json_extract(value, '$[{}]')")
+        if dialect == "sqlite"
+        else ("json_array_elements(CAST(:rows AS json))", "value->>{}")
+    )
+    values = (
+        f"CAST({field.format(place)} AS bigint)" if isinstance(column.type, sql.Integer) else field.format(place)
+        for place, column in enumerate(table.c)
+    )
+    return sql.text(
+        f"INSERT INTO {table.name} ({', '.join(table.c.keys())}) SELECT {', '.join(values)} FROM {rows} "
+        "WHERE true ON CONFLICT DO NOTHING"
+    )
+
+
+def insert_as_json(connection: Connection, table: sql.Table, rows: Sequence[Sequence[Any]]) -> None:
+    """Like `insert_missing`, but the database takes the batch apart: row by row, Python would hold up searches.
+
+    Values come in the order of the table's columns. A list is stored as its JSON.
+    """
+    if rows:
+        batch = {"rows": orjson.dumps(rows, default=tuple).decode()}
+        connection.execute(_inserting_json(connection.dialect.name, table), batch)
+
+
 def insert_missing(connection: Connection, table: sql.Table, rows: Sequence[Mapping[str, Any]]) -> None:
     """A row that has the key of a stored one is left out."""
     if rows:

@@ -133,7 +133,8 @@ def outage(connection: Connection, generation_id: int) -> str | None:
     """Why the queue does not move. Workers note it on the documents at the head of their lane."""
     query = sql.select(work.c.error).where(unparked(generation_id)).order_by(work.c.lane, work.c.revision)
     error = query.limit(512).subquery().c.error
-    return connection.scalar(sql.select(error).where(error.is_not(None)).limit(1))
+    first: str | None = connection.scalar(sql.select(error).where(error.is_not(None)).limit(1))
+    return first
 
 
 def report(

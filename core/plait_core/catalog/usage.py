@@ -7,13 +7,12 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple
 from zlib import crc32
 
-import orjson
 import sqlalchemy as sql
 from sqlalchemy import Connection
 
 from plait_core import clock, search_ids
 from plait_core.catalog.audit import digest_of, first_id_at, time_of
-from plait_core.catalog.database import Database, batched, upsert
+from plait_core.catalog.database import Database, batched, insert_as_json, upsert
 from plait_core.catalog.schema import collections, feedback, searches
 from plait_core.metadata import DAY
 from plait_core.usage import Event, KeptQueries
@@ -95,22 +94,6 @@ def _row(search: Search, caller: str | None, kept: KeptQueries) -> tuple[Any, ..
     )
 
 
-@cache
-def _inserting(dialect: str) -> sql.TextClause:
-    """As with the audit log, the database takes the batch apart."""
-    sqlite = dialect == "sqlite"
-    fields = [f"json_extract(e.value, '$[{n}]')" if sqlite else f"e.value->>{n}" for n in range(len(searches.c))]
-    values = [
-        f"CAST({field} AS bigint)" if isinstance(column.type, sql.Integer) else field
-        for field, column in zip(fields, searches.c, strict=True)
-    ]
-    rows = "json_each(:rows)" if sqlite else "json_array_elements(CAST(:rows AS json))"
-    return sql.text(
-        f"INSERT INTO searches ({', '.join(searches.c.keys())}) SELECT {', '.join(values)} FROM {rows} e "
-        f"WHERE {values[0]} IN (SELECT id FROM collections) ON CONFLICT DO NOTHING"
-    )
-
-
 def has(outcome: sql.ColumnElement[int], bits: int) -> sql.ColumnElement[bool]:
     """Any of them."""
     return outcome.bitwise_and(bits) != 0
@@ -152,7 +135,9 @@ def store(database: Database, batch: Sequence[tuple[Search, str | None]], kept: 
     with database.writing() as connection:
         if connection.dialect.name == "postgresql":  # Or two processes could miss each other's searches.
             connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_WRITERS_LOCK)))
-        connection.execute(_inserting(connection.dialect.name), {"rows": orjson.dumps(rows).decode()})
+        named = collections.c.id.in_({search.collection_id for search, _ in batch})
+        existing = set(connection.scalars(sql.select(collections.c.id).where(named)))
+        insert_as_json(connection, searches, [row for row in rows if row[0] in existing])
         for collection_id, ids in first_pages.items():
             earliest = first_id_at(time_of(min(ids)) - _REFORMULATION_MILLIS)
             connection.execute(_noting_rewordings(), {"collection": collection_id, "ids": ids, "earliest": earliest})

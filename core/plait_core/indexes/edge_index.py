@@ -61,6 +61,7 @@ class EdgeIndex:
         self.write_lock: AbstractContextManager[object] = threading.RLock()
         self._lock = threading.RLock()
         self._universal: dict[KeywordField, set[str | int]] = {}
+        self._size = 0  # Zero until the next search counts again.
         self._shard: edge.EdgeShard | None = None
         self._log = ShardLog(folder)  # Replaced along with the shard.
         self._rebuild: Rebuild | None = None
@@ -86,7 +87,7 @@ class EdgeIndex:
         else:
             shard.flush()
         make_current(first)
-        self._shard, self._log, self._universal = shard, ShardLog(first), {}
+        self._shard, self._log, self._universal, self._size = shard, ShardLog(first), {}, 0
 
     @contextmanager
     def opened(self) -> Iterator[edge.EdgeShard]:
@@ -138,6 +139,7 @@ class EdgeIndex:
                 with self.opened() as shard:
                     for field, values in self._universal.items():
                         values.intersection_update(*(payload.get(field, ()) for _, _, payload in points))
+                    self._size = 0
                     put_points(shard, points)
 
     def relabel(self, labels: Mapping[int, Labels]) -> list[int]:
@@ -155,12 +157,14 @@ class EdgeIndex:
 
     def remove(self, keys: Sequence[int]) -> None:
         with self._writing(keys), self.opened() as shard:
+            self._size = 0
             shard.update(edge.UpdateOperation.delete_points(list(keys)))
 
     def search(self, vector: Vector, where: Condition, limit: int, *, exact: bool = False) -> list[Match]:
         shared.check_vectors([vector], self.dimension)
         with self.opened() as shard:
-            needed, size = self._without_the_obvious(shard, where), _rough_count(shard)
+            needed = self._without_the_obvious(shard, where)
+            size = self._size = self._size or _rough_count(shard)
             left = None if isinstance(needed, bool) else needed
             exact = exact or size < self._settings.hnsw_threshold  # With no graph, every other way scans too.
             return self._planner.search(self.layout(size), size, vector, left, limit, exact=exact)

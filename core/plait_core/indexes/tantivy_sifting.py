@@ -39,9 +39,8 @@ class Sifter:
     ) -> list[Hit]:
         """What `ask(where, limit)` gives, which is the first hits that meet a condition."""
         size, wanted = searcher.num_docs, max(with_room_for_chance(limit), _FEWEST_CANDIDATES)
-        if size < wanted * _CANDIDATE_COST or isinstance(
-            scope := all_of(filter(_is_in_columns, conjuncts(where))), bool
-        ):
+        scope = all_of(part for part in conjuncts(where) if _is_in_columns(part))
+        if isinstance(scope, bool) or size < wanted * _CANDIDATE_COST:
             return ask(where, limit)
         rest = all_of(part for part in conjuncts(where) if not _is_in_columns(part))
         share = self._shares.get(scope, size) or 1
