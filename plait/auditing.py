@@ -1,7 +1,6 @@
 """The audit log in the Python API."""
 
 import os
-import tempfile
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 from datetime import date
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from plait_core.audit import Action, AuditBackend, AuditPage, AuditRequest
-from plait_core.errors import InvalidInput
+from plait_core.backups.files import LocalFile
 from plait_serve.audit_export import Exporter, ExportFormat, export_format
 
 
@@ -17,18 +16,8 @@ def write_export(backend: AuditBackend, request: AuditRequest, file: str | os.Pa
     """The file is private to its owner, and appears only once it is whole. Gives the number of records."""
     target = Path(file).resolve()
     exporter = Exporter(backend, request, export_format(format or ("csv" if target.suffix.lower() == ".csv" else None)))
-    try:
-        if target.exists() and not target.is_file():
-            raise InvalidInput(f"{target} is not a file.", value=str(target), hint="Name a file.")
-        with tempfile.TemporaryDirectory(prefix=".plait-", dir=target.parent) as folder:
-            partial = Path(folder, "audit")
-            partial.touch(0o600)
-            with partial.open("wb") as stream:
-                stream.writelines(exporter)
-            partial.replace(target)
-    except OSError as error:
-        hint = "Name a file in a folder that you can write to."
-        raise InvalidInput(f"{target} cannot be written: {error.strerror}.", value=str(target), hint=hint) from None
+    with LocalFile(target).writing() as stream:
+        stream.writelines(exporter)
     return exporter.count
 
 

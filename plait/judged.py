@@ -5,7 +5,7 @@ import os
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -60,6 +60,19 @@ class JudgedSet:
             for document, grade in self.grades[name].items():
                 merged[document] = max(grade, merged.get(document, grade))
         return replace(self, queries={name: self.queries[name] for name in grades}, grades=grades)
+
+    def known(
+        self, unknown: Collection[str], skipping: Callable[[str], object] | None = None, place: str = "The collection"
+    ) -> Self:
+        """Refuse the relevant documents that `place` lacks. With `skipping`, tell it of them and leave them out."""
+        if not (names := sorted(unknown)):
+            return self
+        problem = f"{place} lacks {len(names):,} of the {len(self.relevant):,} relevant documents: {shown(names, 200)}."
+        if skipping is None:
+            hint = "Check the ids and the tenant. On the command line, --skip-unknown leaves their judgments out."
+            raise InvalidInput(f"Unknown ids. {problem}", value=names, hint=hint)
+        skipping(f"{problem} Their judgments are left out.")
+        return self.without(unknown)
 
     def without(self, documents: Collection[str]) -> Self:
         """A query goes with its last relevant document."""

@@ -3,11 +3,14 @@
 import json
 import math
 import shlex
+from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
 
+from plait.cli import output
 from plait.cli.app import app
+from plait_core.errors import InvalidInput
 
 
 @pytest.fixture
@@ -93,6 +96,95 @@ def test_a_wrong_call_says_why(plait, tmp_path, line, status, says):
     plait("ingest a.jsonl")
     assert says in plait(line, status).stderr
     assert not (tmp_path / "elsewhere").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "says"),
+    [
+        *(
+            (f"{name} {flag} x", f"{flag} does not apply")
+            for name in ("serve", "worker")
+            for flag in ("--url", "--key", "--collection")
+        ),
+        *(
+            (f"{name} -c x", "--collection does not apply")
+            for name in ("backup f", "restore f --overwrite", "login", "doctor", "keys list", "keys revoke 1")
+        ),
+        *((f"operations {name} -c x", "--collection does not apply") for name in ("list", "cancel 1", "resume 1")),
+        ("restore f --check --url x", "--url does not apply"),
+        ("--data x restore f --check", "--data does not apply"),
+        ("status --key x", "--key is for a server"),
+        ("status --data data --url x", "two places"),
+        ("--data x status --url x", "two places"),
+    ],
+)
+def test_an_option_that_would_be_ignored_is_refused(plait, tmp_path, monkeypatch, line, says):
+    monkeypatch.setattr("plait_serve.http.server.listen", lambda *_: pytest.fail("It began to serve."))
+    assert says in plait(line, status=2).stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_help_offers_no_option_that_is_refused(plait):
+    assert "--url" not in plait("serve --help").stdout
+    assert "--url" in plait("search --help").stdout
+
+
+def test_variables_meant_for_other_commands_stop_no_service(plait, monkeypatch):
+    def begin(*_, **__):
+        raise InvalidInput("It began.")
+
+    monkeypatch.delenv("PLAIT_DATA_DIR")
+    for name in ("PLAIT_URL", "PLAIT_KEY", "PLAIT_COLLECTION"):
+        monkeypatch.setenv(name, "other")
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    for module in ("serving", "operating"):
+        monkeypatch.setattr(f"plait.cli.{module}.log_as_service", begin)
+    for name in ("serve", "worker"):
+        assert "It began." in plait(name, status=2).stderr
+
+
+def test_a_typed_place_wins_over_a_variable(plait, monkeypatch):
+    monkeypatch.setenv("PLAIT_URL", "no-url")
+    assert "There is no Plait data in" in plait("status", status=1).stderr
+    assert "URL" in plait("status --url no-url --key x", status=2).stderr
+    monkeypatch.delenv("PLAIT_DATA_DIR")
+    for line in ("status --data here", "--data here status"):
+        assert "There is no Plait data in" in plait(line, status=1).stderr
+
+
+def test_similar_pages_and_looks_at_another_date(plait, tmp_path):
+    rows = [{"id": name, "text": f"Leave for {name}."} for name in ("parents", "carers", "students")]
+    write_lines(tmp_path / "a.jsonl", *rows, {"id": "later", "text": "Leave for all.", "valid_from": "2200-01-01"})
+    plait("ingest a.jsonl")
+
+    def like(options):
+        return [hit["id"] for hit in plait(f"similar parents {options} --json")["hits"]]
+
+    first, second = like("")
+    assert like("--offset 1") == [second]
+    assert plait("similar parents --offset 1").stdout.startswith("2. ")
+    assert set(like("--as-of 2201-01-01")) == {first, second, "later"}
+
+
+def test_progress_lines_give_news_and_the_time_left_in_each_stage(monkeypatch, capsys):
+    moments = iter([0, 1, 11, 20, 30, 31, 41])
+    monkeypatch.setattr(output, "time", SimpleNamespace(monotonic=lambda: next(moments)))
+    with output.stages("") as show:
+        for step in [("a", 50, 100), ("a", 60, 100), ("a", 60, 100), ("b", 0, 0), ("c", 0, 4), ("c", 2, 4)]:
+            show(*step)
+    lines = capsys.readouterr().err.splitlines()
+    assert lines == ["a: 60 of 100, about 0:00:40 left", "b", "c: 2 of 4, about 0:00:10 left"]
+
+
+def test_a_bar_shows_each_stage_as_plain_text(monkeypatch, capsys):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    for name, value in {"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": "100"}.items():
+        monkeypatch.setenv(name, value)
+    with output.stages("first") as show:
+        show("first", 1, 2)
+        show("[bold]second\x07", 0, 0)
+    drawn = capsys.readouterr().err
+    assert "first" in drawn and "[bold]second" in drawn and "\x07" not in drawn
 
 
 def test_a_bad_setting_is_named(plait, monkeypatch):

@@ -85,6 +85,7 @@ def test_wrong_judgments_are_named_and_change_nothing(zoo, tmp_path):
     (tmp_path / "set/corpus.jsonl").write_text('{"_id": "dog", "text": "Another."}')
     assert "['kat']" in run("eval set --keep", 2)
     assert "add --keep" in run("eval set --skip-unknown --url http://127.0.0.1:1")  # A scratch one needs no server.
+    assert "To use --collection, add --keep" in run("eval set --skip-unknown -c default")
     assert zoo.get("dog", caller=plait.OWNER).text == "The dog."
 
 

@@ -4,6 +4,7 @@ import os
 import time
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -56,7 +57,9 @@ class _Adaptation:
     def run(self, judged: JudgedSet | None) -> AdaptReport:
         self._check()
         parent = models_folder(self._live, self._options.output, self._settings)
-        judged = judged and self._known(judged)
+        if judged:
+            skipping = partial(self._note, "unknown_ids") if self._options.skip_unknown else None
+            judged = judged.known(self._docs.missing(judged.relevant, tenant=self._tenant), skipping)
         corpus = Corpus(self._docs, self._tenant, self._live.generation, self._progress)
         examples = self._examples(judged, corpus)
         with ExitStack() as unless_it_wins:
@@ -97,16 +100,6 @@ class _Adaptation:
 
     def _note(self, code: str, message: str) -> None:
         self._notes.append(Problem("adapt", code, message))
-
-    def _known(self, judged: JudgedSet) -> JudgedSet:
-        if not (unknown := sorted(self._docs.missing(judged.relevant, tenant=self._tenant))):
-            return judged
-        problem = f"lacks {len(unknown):,} of the {len(judged.relevant):,} relevant documents: {shown(unknown, 200)}."
-        if not self._options.skip_unknown:
-            hint = "Check the ids and the tenant, or leave their judgments out with --skip-unknown."
-            raise InvalidInput(f"Unknown ids: the collection {problem}", value=unknown, hint=hint)
-        self._note("unknown_ids", f"The collection {problem} Their judgments are left out.")
-        return judged.without(unknown)
 
     def _examples(self, judged: JudgedSet | None, corpus: Corpus) -> list[Example]:
         if judged:

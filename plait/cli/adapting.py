@@ -1,8 +1,6 @@
 """`plait adapt`."""
 
 import os
-import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,16 +9,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from plait.cli import output
-from plait.cli.app import Target, Tenant, command
+from plait.cli.app import Tenant, command
 from plait.cli.documents import Model, described
 from plait.cli.evaluation import SkipUnknown, Split, has_documents, judged_collection
+from plait.cli.target import Target
 from plait.collection import Collection
 
 if TYPE_CHECKING:
-    from plait.adapting.options import AdaptReport, Progress
+    from plait.adapting.options import AdaptReport
     from plait.judged import JudgedSet
-
-_LINE_SECONDS = 5
 
 
 @command("adapt")
@@ -69,7 +66,9 @@ def adapt(
     )
     judged = training_judgments(folder, target.settings, split) if folder else None
     with _opened(target, judged, model, tenant, skip_unknown) as docs:
-        target.show(run.adapt(docs, judged, options, _progress_lines()), _print_adaptation)
+        with output.stages("checking") as progress:
+            report = run.adapt(docs, judged, options, progress)
+        target.show(report, _print_adaptation)
 
 
 @contextmanager
@@ -95,18 +94,6 @@ def _opened(
     else:
         with target.open(model=model) as docs:
             yield docs
-
-
-def _progress_lines() -> "Progress":
-    printed_at = time.monotonic()
-
-    def print_line(stage: str, done: int, total: int) -> None:
-        nonlocal printed_at
-        if time.monotonic() - printed_at >= _LINE_SECONDS:
-            printed_at = time.monotonic()
-            output.say(f"{stage} {done:,} of {total:,}" if total else stage, sys.stderr)
-
-    return print_line
 
 
 def _print_adaptation(report: "AdaptReport") -> None:

@@ -7,7 +7,8 @@ from typing import Annotated, TextIO
 
 import typer
 
-from plait.cli.app import Target, Tenant, command
+from plait.cli.app import Tenant, command
+from plait.cli.target import Target
 from plait_core.access import OWNER, Caller
 from plait_core.errors import InvalidInput
 

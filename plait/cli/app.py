@@ -1,128 +1,82 @@
-"""What every command shares: where its collection is, and how errors become exit statuses."""
+"""What every command shares: its options, and how errors become exit statuses."""
 
+import copy
 import functools
 import gc
 import inspect
 import logging
-import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Annotated, Any
+from collections.abc import Callable, Collection
+from typing import Annotated, Any, get_args
 
 import typer
 from pydantic_core import from_json
 
 from plait.cli import output
-from plait.collection import Collection
-from plait.opening import check_data_exists, open_with, resolved, shared_hub
-from plait.operating import Operations
+from plait.cli.target import FLAGS, DataOption, Target
 from plait_core.errors import InvalidFilter, InvalidInput, PlaitError, shown
-from plait_core.settings import Settings, load_settings
 
 FAILED, WRONG_CALL = 1, 2
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-DataOption = Annotated[
-    Path | None,
-    typer.Option("--data", help="The data folder. [default: ./plait-data]", envvar="PLAIT_DATA_DIR"),
-]
 Tenant = Annotated[str | None, typer.Option(help="The tenant.")]
 FilterOption = Annotated[
     str | None, typer.Option("--filter", help='A metadata filter as JSON, such as {"year": 2024}.')
 ]
-
-
-@dataclass(frozen=True)
-class Target:
-    """The options that every command takes."""
-
-    data: DataOption = None
-    named_collections: Annotated[
-        list[str] | None,
-        typer.Option("--collection", "-c", envvar="PLAIT_COLLECTION", help="The collection. [default: default]"),
-    ] = None
-    url: Annotated[str | None, typer.Option(envvar="PLAIT_URL", help="A Plait server, in place of a folder.")] = None
-    key: Annotated[
-        str | None, typer.Option(help="The server's key. Prefer PLAIT_KEY: other users can see a command line.")
-    ] = field(default=None, repr=False)
-    json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False
-
-    @property
-    def settings(self) -> Settings:
-        return load_settings(data_dir=self.data)
-
-    @property
-    def collection(self) -> str:
-        first, *others = self.named_collections or ["default"]
-        if others:
-            raise InvalidInput("This command takes one collection.", hint="Give --collection once.")
-        return first
-
-    @property
-    def server(self) -> str | None:
-        """The server's URL, unless a folder is meant. An option wins over a variable."""
-        names_folder = self.data is not None and self.data != Path(os.environ.get("PLAIT_DATA_DIR", "\0"))
-        if names_folder and self.url not in (None, os.environ.get("PLAIT_URL")):
-            raise InvalidInput("--data and --url name two places.", hint="Give one of them.")
-        return None if names_folder else self.url
-
-    def open(self, *, create: bool = False, model: str | None = None) -> Collection:
-        if url := self.server:
-            from plait.client import connect
-
-            return connect(url, self.key, self.collection, model, create=create)
-        return open_with(self.settings, self.collection, model, create=create)
-
-    @contextmanager
-    def operations(self, *, create: bool = False) -> Iterator[Operations]:
-        """For commands that need no collection."""
-        if url := self.server:
-            from plait.client_operations import HttpOperations
-            from plait.client_session import DEFAULT_TIMEOUT, Session
-
-            with closing(Session(url, self.key, DEFAULT_TIMEOUT)) as session:
-                yield Operations(lambda: nullcontext(HttpOperations(session)), None)
-            return
-        settings = resolved(self.settings)
-        if not create:
-            check_data_exists(settings)
-        with shared_hub(settings) as hub:
-            yield Operations(lambda: nullcontext(hub.operations), None)
-
-    def show(self, result: Any, as_text: Callable[[Any], None]) -> None:
-        (output.print_json if self.json else as_text)(result)
-
-
 Command = Callable[..., None]
 
 
-def command(name: str, group: typer.Typer = app) -> Callable[[Command], Command]:
-    """Register a function whose first parameter is a `Target`."""
+def command(
+    name: str, group: typer.Typer = app, *, refuses: Collection[str] = (), because: str = ""
+) -> Callable[[Command], Command]:
+    """Register a function whose first parameter is a `Target`. It `refuses` the shared options it has no use for."""
 
     def register(function: Command) -> Command:
-        shared = inspect.signature(Target).parameters
+        shared = [each for each in inspect.signature(Target).parameters.values() if each.name != "typed"]
 
         @functools.wraps(function)
-        def run(**arguments: Any) -> None:
-            target = Target(**{option: arguments.pop(option) for option in shared})
+        def run(context: typer.Context, **arguments: Any) -> None:
+            target = _target_of(context, {each.name: arguments.pop(each.name) for each in shared})
             try:
+                target.refuse(refuses, because)
+                target.check()
                 function(target, **arguments)
             except PlaitError as error:
                 output.print_error(error, as_json=target.json)
                 raise typer.Exit(WRONG_CALL if isinstance(error, InvalidInput) else FAILED) from None
 
         own = list(inspect.signature(function).parameters.values())[1:]
-        parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared.values())]
+        offered = [_hidden(each) if FLAGS.get(each.name) in refuses else each for each in shared]
+        context = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
+        parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (context, *own, *offered)]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {each.name: each.annotation for each in parameters}
         group.command(name)(run)
         return function
 
     return register
+
+
+def _hidden(parameter: inspect.Parameter) -> inspect.Parameter:
+    """Left out of the help, but still parsed, so that its refusal can give the reason."""
+    kind, option = get_args(parameter.annotation)
+    option = copy.copy(option)
+    option.hidden = True
+    return parameter.replace(annotation=Annotated[kind, option])
+
+
+def _was_typed(context: typer.Context, name: str) -> bool:
+    source = context.get_parameter_source(name)
+    return source is not None and source.name == "COMMANDLINE"
+
+
+def _target_of(context: typer.Context, options: dict[str, Any]) -> Target:
+    typed = {flag for name, flag in FLAGS.items() if _was_typed(context, name)}
+    if context.obj is not None and "--data" not in typed:
+        options["data"] = context.obj
+        typed.add("--data")
+    return Target(**options, typed=frozenset(typed))
 
 
 def parse_filter_option(text: str | None) -> Any:
@@ -146,15 +100,14 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _before_any_command(
+    context: typer.Context,
     data: DataOption = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
     """Permission-aware hybrid search."""
-    if data is not None:
-        os.environ["PLAIT_DATA_DIR"] = str(data)
-        os.environ.pop("PLAIT_URL", None)
+    context.obj = data if _was_typed(context, "data") else None
 
 
 def main() -> None:

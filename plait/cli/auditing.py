@@ -1,8 +1,6 @@
 """`plait audit`."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -10,31 +8,15 @@ import typer
 
 from plait.auditing import write_export
 from plait.cli import output
-from plait.cli.app import Target, Tenant, command
-from plait.opening import check_data_exists, resolved, shared_hub
-from plait_core.audit import AuditBackend, AuditPage, AuditRecord, AuditRequest
+from plait.cli.app import Tenant, command
+from plait.cli.target import Target
+from plait_core.audit import AuditPage, AuditRecord, AuditRequest
 from plait_core.errors import InvalidInput
 from plait_core.safe_text import json_line
 from plait_serve.audit_export import Exporter, export_format
 
 _NAMES_SHOWN = 5
 _DETAIL_CHARACTERS = 300
-
-
-@contextmanager
-def _audit_log(target: Target) -> Iterator[AuditBackend]:
-    """It opens no collection, since the one that is asked about may have been deleted."""
-    if url := target.server:
-        from plait.client_audit import HttpAudit
-        from plait.client_session import DEFAULT_TIMEOUT, Session
-
-        with closing(Session(url, target.key, DEFAULT_TIMEOUT)) as session:
-            yield HttpAudit(session)
-        return
-    settings = resolved(target.settings)
-    check_data_exists(settings)
-    with shared_hub(settings) as hub:
-        yield hub.audit
 
 
 @command("audit")
@@ -61,7 +43,7 @@ def audit(
     collection = target.collection if target.named_collections else None
     fields = {"since": since, "until": until, **named, "collection": collection, "after": after, "limit": limit}
     request = AuditRequest.of(fields)
-    with _audit_log(target) as log:
+    with target.audit_log() as log:  # The collection may have been deleted, so none is opened.
         if export is None:
             target.show(log.page(request), _print_page)
         elif str(export) == "-":

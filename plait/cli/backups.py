@@ -12,8 +12,9 @@ import typer
 from pydantic_core import from_json
 
 from plait.cli import output
-from plait.cli.app import FAILED, Target, command
+from plait.cli.app import FAILED, command
 from plait.cli.operations import progress_lines
+from plait.cli.target import Target
 from plait_core import clock
 from plait_core.errors import InvalidInput
 from plait_core.operations.backup import BackedUpCollection, BackupReport, ExportReport, RestoreReport
@@ -39,7 +40,7 @@ def _print_backup(report: BackupReport) -> None:
     output.say(f"Wrote {report.file} ({decimal(report.bytes)}), as of {_date(report.taken_at)}.")
 
 
-@command("backup")
+@command("backup", refuses=["--collection"], because="a backup holds every collection, and `plait export` writes one")
 def backup(target: Target, file: File, overwrite: Replace = False, on_server: OnServer = False) -> None:
     """Write one consistent file of all collections, keys and audit records, while searches and writes go on."""
     from plait.backups import Backups
@@ -63,13 +64,13 @@ def _print_restore(report: RestoreReport) -> None:
         if names:
             output.say(f"{heading}: {', '.join(names)}")
     for note in report.notes:
-        output.say(f"note: {note}", sys.stderr)
+        output.note(note)
     if report.pending or report.failed:
         counts = f"{report.pending:,} documents wait to be indexed, and {report.failed:,} have failed"
         output.say(f"{counts}. See: plait status", sys.stderr)
 
 
-@command("restore")
+@command("restore", refuses=["--collection"], because="a restore brings back every collection of the backup")
 def restore(
     target: Target,
     file: File,
@@ -85,6 +86,8 @@ def restore(
 
     if check and on_server:
         raise InvalidInput("--check reads a file on this machine.", hint="Leave out --on-server.")
+    if check:
+        target.refuse(["--data", "--url", "--key"], "--check reads nothing but the file")
     if not on_server:
         manifest = checked(local_file(file))  # Before a data folder or a table is made.
         if check:

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from plait.cli import output
-from plait.cli.app import FAILED, Command, FilterOption, Target, Tenant, command, parse_filter_option
+from plait.cli.app import FAILED, Command, FilterOption, Tenant, command, parse_filter_option
+from plait.cli.target import Target
 from plait_core.access import OWNER
 from plait_core.errors import InvalidInput, NotFound, shown
 from plait_core.reports import GenerationInfo, Problem, Report, Status, StoredDocument

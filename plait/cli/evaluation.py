@@ -1,7 +1,5 @@
 """`plait eval`, and what the commands that take a judged folder share."""
 
-import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import astuple
@@ -11,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from plait.cli import output
-from plait.cli.app import FAILED, Target, Tenant, command
+from plait.cli.app import FAILED, Tenant, command
 from plait.cli.documents import Model
 from plait.cli.options import parse_options
+from plait.cli.target import Target
 from plait.collection import Collection
-from plait.opening import open_with
-from plait_core.errors import InvalidInput, LimitExceeded, NotFound, shown
+from plait_core.errors import InvalidInput, LimitExceeded, NotFound
 from plait_core.safe_text import json_line
 
 if TYPE_CHECKING:
@@ -27,7 +25,6 @@ JudgedFolder = Annotated[Path, typer.Argument(help="queries.jsonl, qrels/ and pe
 Split = Annotated[str, typer.Option(help="Which file of qrels/ to use.")]
 Keep = Annotated[bool, typer.Option("--keep", help="Put the corpus into the named collection, not a scratch one.")]
 SkipUnknown = Annotated[bool, typer.Option("--skip-unknown", help="Leave out judgments of documents that are missing.")]
-_EMBEDDED = dict.fromkeys(("database_url", "qdrant_url", "opensearch_url", "broker_url"))
 _TITLES = {"recall": "recall", "precision": "precision", "mrr": "MRR", "map": "MAP", "ndcg": "nDCG"}
 _LOSSES_SHOWN = 20
 
@@ -61,16 +58,17 @@ def judged_collection(
         else:
             docs = stack.enter_context(_existing(target, judged, model))
             unknown = docs.missing(unknown, tenant=tenant)
-        judged = _without_unknown(judged, unknown, skip_unknown)
+        place = str(judged.corpus) if judged.has_corpus else "The collection"
+        judged = judged.known(unknown, output.note if skip_unknown else None, place)
         judged.require(fewest, purpose)
         failures = []
         if judged.has_corpus:
-            docs = stack.enter_context(target.open(create=True, model=model) if keep else _scratch(target, model))
+            docs = stack.enter_context(target.open(create=True, model=model) if keep else target.scratch(model))
             with output.progress_display() as progress:
                 failures = docs.add_files(judged.corpus, tenant=tenant, progress=progress).failures
             output.print_problems("failed", failures)
         elif pending := docs.status(tenant=tenant).pending:
-            output.say(f"note: {pending:,} documents are not indexed yet, so the figures may be low.", sys.stderr)
+            output.note(f"{pending:,} documents are not indexed yet, so the figures may be low.")
         yield docs, judged
     if failures:
         raise typer.Exit(FAILED)
@@ -90,29 +88,6 @@ def _existing(target: Target, judged: "JudgedSet", model: str | None) -> Collect
     except NotFound as error:
         hint = "Add the corpus, or name the collection that holds the documents."
         raise InvalidInput(f"{judged.corpus} is missing. {error.message}", value=error.value, hint=hint) from None
-
-
-@contextmanager
-def _scratch(target: Target, model: str | None) -> Iterator[Collection]:
-    settings = target.settings
-    if target.server or any(getattr(settings, name) for name in _EMBEDDED):
-        output.say("note: this measures the embedded engines. To measure the servers, add --keep.", sys.stderr)
-    with tempfile.TemporaryDirectory() as folder:
-        scratch = settings.model_copy(update={"data_dir": Path(folder), **_EMBEDDED})
-        with open_with(scratch, "eval", model, create=True) as docs:
-            yield docs
-
-
-def _without_unknown(judged: "JudgedSet", unknown: set[str], skip: bool) -> "JudgedSet":
-    if not unknown:
-        return judged
-    names, place = sorted(unknown), judged.corpus if judged.has_corpus else "the collection"
-    problem = f"{place} lacks {len(names):,} of the {len(judged.relevant):,} relevant documents: {shown(names, 200)}."
-    if not skip:
-        hint = "Check the ids and the tenant, or leave their judgments out with --skip-unknown."
-        raise InvalidInput(f"Unknown ids: {problem}", value=names, hint=hint)
-    output.say(f"note: {problem} Their judgments are left out.", sys.stderr)
-    return judged.without(unknown)
 
 
 @command("eval")
@@ -143,6 +118,11 @@ def evaluate_folder(
     judged = load_judged(folder, target.settings, split)
     if configurations:
         judged.require(FEWEST_QUERIES, "a comparison")
+    if judged.has_corpus and not keep:
+        if target.uses_servers:
+            output.note("this measures the embedded engines. To measure the servers, add --keep.")
+        elif unused := sorted(target.typed & {"--data", "--collection"}):
+            output.note(f"the corpus goes into a scratch collection. To use {' and '.join(unused)}, add --keep.")
     opened = judged_collection(target, judged, keep=keep, model=model, tenant=tenant, skip_unknown=skip_unknown)
     with opened as (docs, judged):
         if configurations:

@@ -5,15 +5,20 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from plait.cli import output
-from plait.cli.app import FAILED, Target, command
+from plait.cli.app import FAILED, command
 from plait.cli.logs import log_as_service
+from plait.cli.target import Target
 from plait_core.errors import InvalidInput
 
 if TYPE_CHECKING:
     from plait.doctor import Diagnosis
 
 
-@command("worker")
+@command(
+    "worker",
+    refuses=["--url", "--key", "--collection"],
+    because="a worker indexes every collection, and takes its work from PLAIT_BROKER_URL",
+)
 def worker(
     target: Target,
     concurrency: Annotated[
@@ -36,7 +41,7 @@ def worker(
         raise typer.Exit(run_worker(settings, concurrency, [queue.strip() for queue in queues.split(",")]))
 
 
-@command("doctor")
+@command("doctor", refuses=["--collection"], because="this examines the whole installation")
 def doctor(target: Target) -> None:
     """Check every connection, version and model, and say how to mend what is wrong. It changes nothing."""
     from plait.doctor import diagnose

@@ -16,10 +16,16 @@ from plait_core.safe_text import plain as plain
 
 _PROBLEMS_SHOWN = 200
 _LOGGED_PROGRESS_SECONDS = 5
+StageProgress = Callable[[str, int, int], object]
+"""Is told the stage, how much of it is done, and its total, which is 0 where that is not known."""
 
 
 def say(text: str = "", stream: TextIO | None = None) -> None:
     print(plain(text), file=stream or sys.stdout)
+
+
+def note(text: str) -> None:
+    say(f"note: {text}", sys.stderr)
 
 
 def print_json(result: Any) -> None:
@@ -64,18 +70,34 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 
 
 @contextmanager
-def counting(activity: str) -> Iterator[Callable[[int, int], object]]:
-    """Is told how many are done, of how many. A bar on a terminal, and elsewhere a line now and then."""
+def stages(first: str) -> Iterator[StageProgress]:
+    """A bar on a terminal, and elsewhere a line now and then."""
     if not sys.stderr.isatty():
-        yield _progress_lines(activity)
+        yield stage_lines()
         return
     from rich import progress
     from rich.console import Console
 
-    columns = (activity, progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn(), "left")
+    name = progress.TextColumn("{task.description}", markup=False)
+    columns = (name, progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn(), "left")
     with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("", total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        current, task = first, bar.add_task(first, total=None)
+
+        def draw(stage: str, done: int, total: int) -> None:
+            nonlocal current, task
+            if stage != current:  # A new task, since one that has had a total cannot lose it.
+                bar.remove_task(task)
+                current, task = stage, bar.add_task(plain(stage), total=None)
+            bar.update(task, completed=done, total=total or None)
+
+        yield draw
+
+
+@contextmanager
+def counting(activity: str) -> Iterator[Callable[[int, int], object]]:
+    """For work of one stage. Is told how many are done, of how many."""
+    with stages(activity) as show:
+        yield lambda done, total: 0 < done < total and show(activity, done, total)
 
 
 @contextmanager
@@ -84,14 +106,22 @@ def progress_display() -> Iterator[Progress]:
         yield lambda report: count(report.indexed, report.indexed + report.pending)
 
 
-def _progress_lines(activity: str) -> Callable[[int, int], None]:
-    started = printed_at = time.monotonic()
+def stage_lines() -> StageProgress:
+    """A line on standard error now and then, if there is news."""
+    printed_at, printed = time.monotonic(), ""
+    current, started, done_at_start = "", printed_at, 0
 
-    def print_line(done: int, total: int) -> None:
-        nonlocal printed_at
-        if 0 < done < total and time.monotonic() - printed_at >= _LOGGED_PROGRESS_SECONDS:
-            printed_at = time.monotonic()
-            left = timedelta(seconds=round((printed_at - started) * (total - done) / done))
-            say(f"{activity}: {done:,} of {total:,}, about {left} left", sys.stderr)
+    def print_line(stage: str, done: int, total: int) -> None:
+        nonlocal printed_at, printed, current, started, done_at_start
+        now = time.monotonic()
+        if stage != current:
+            current, started, done_at_start = stage, now, done
+        line = f"{stage}: {done:,} of {total:,}" if total else stage
+        if line != printed and now - printed_at >= _LOGGED_PROGRESS_SECONDS:
+            printed_at, printed = now, line
+            if done_at_start < done < total:
+                left = (now - started) * (total - done) / (done - done_at_start)
+                line += f", about {timedelta(seconds=round(left))} left"
+            say(line, sys.stderr)
 
     return print_line

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 import typer
 
 from plait.cli import output
-from plait.cli.app import FAILED, Target, command
+from plait.cli.app import FAILED, command
 from plait.cli.documents import described
 from plait.cli.operations import progress_lines
+from plait.cli.target import Target
 from plait_core.errors import InvalidInput, shown
 from plait_core.operations.reindex import ReindexReport, RollbackReport
 

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from plait.cli import output
-from plait.cli.app import FAILED, FilterOption, Target, Tenant, command, parse_filter_option
+from plait.cli.app import FAILED, FilterOption, Tenant, command, parse_filter_option
 from plait.cli.options import parse_options
+from plait.cli.target import Target
 from plait.collection import Collection
 from plait_core.access import OWNER, Caller, Reader
 from plait_core.errors import NotFound, shown
@@ -21,6 +22,8 @@ As = Annotated[
     typer.Option("--as", help="Read as a caller who holds this principal, not as the owner."),
 ]
 HowMany = Annotated[int, typer.Option("-k", "--k", help="How many hits.")]
+Offset = Annotated[int, typer.Option(help="How many hits to skip.")]
+AsOf = Annotated[str | None, typer.Option(help="Search the versions in force on this date.")]
 _EXCERPT_CHARACTERS = 300
 _LEAD_CHARACTERS = 60
 
@@ -36,9 +39,9 @@ def search(
     principals: As = None,
     mode: Mode = "hybrid",
     k: HowMany = 10,
-    offset: Annotated[int, typer.Option(help="How many hits to skip.")] = 0,
+    offset: Offset = 0,
     filter: FilterOption = None,
-    as_of: Annotated[str | None, typer.Option(help="Search the versions in force on this date.")] = None,
+    as_of: AsOf = None,
     operator: Annotated[Operator, typer.Option(help="Whether any keyword must match, or all.")] = "or",
     facet: Annotated[list[str] | None, typer.Option(help="Count the values of this metadata key.")] = None,
     rerank: Annotated[bool | None, typer.Option(help="Have the reranker look at the best hits.")] = None,
@@ -72,14 +75,16 @@ def similar(
     id: str,
     principals: As = None,
     k: HowMany = 10,
+    offset: Offset = 0,
     filter: FilterOption = None,
+    as_of: AsOf = None,
     tenant: Tenant = None,
 ) -> None:
     """Find the documents that are most like one."""
     with target.open() as docs:
-        caller = _reader(docs, principals, tenant)
-        result = docs.similar(id, caller=caller, k=k, filter=parse_filter_option(filter), tenant=tenant)
-    _show_result(target, result, 0)
+        caller, where = _reader(docs, principals, tenant), parse_filter_option(filter)
+        result = docs.similar(id, caller=caller, k=k, offset=offset, filter=where, as_of=as_of, tenant=tenant)
+    _show_result(target, result, offset)
 
 
 def _show_result(target: Target, result: SearchResult, offset: int) -> None:

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from plait.cli import output
-from plait.cli.app import Target, Tenant, app, command
+from plait.cli.app import Tenant, app, command
 from plait.cli.logs import log_as_service
-from plait.opening import check_data_exists, resolved
+from plait.cli.target import Target
 from plait_core.catalog.database import Database
 from plait_core.catalog.keys import ApiKey, all_keys
 from plait_core.errors import InvalidInput
@@ -31,7 +31,11 @@ keys = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Create, li
 app.add_typer(keys, name="keys")
 
 
-@command("serve")
+@command(
+    "serve",
+    refuses=["--url", "--key", "--collection"],
+    because="this is the server of every collection, at the address that --host and --port give",
+)
 def serve(
     target: Target,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
@@ -69,7 +73,7 @@ def _first_link(api: "Api", url: str) -> str | None:
     return None
 
 
-@command("login")
+@command("login", refuses=["--collection"], because="the operator signs in to every collection")
 def login(
     target: Target,
     port: Annotated[int, typer.Option(min=1, max=65535, help="That of `plait serve`, on this machine.")] = 8000,
@@ -78,8 +82,7 @@ def login(
     if target.server:
         hint = "Run this where the server runs, or sign in to the page with a key."
         raise InvalidInput("A link is made in the catalog, and not through a server.", hint=hint)
-    settings = resolved(target.settings)
-    check_data_exists(settings)
+    settings = target.local_settings()
     with closing(Database(settings)) as database:
         link = Sessions(database, settings).new_link(settings.public_url or f"http://127.0.0.1:{port}")
     target.show(link, lambda made: print(made.link))
@@ -93,9 +96,7 @@ def _keyring(target: Target, *, create: bool = False) -> Iterator["Keyring | Rem
         with closing(RemoteKeyring(url, target.key)) as remote:
             yield remote
         return
-    settings = resolved(target.settings)
-    if not create:
-        check_data_exists(settings)
+    settings = target.local_settings(create=create)
     # Unlike the indexes, the catalog can be used beside the process that holds the folder.
     with closing(Database(settings)) as database:
         yield Keyring(database, settings, Grant(EVERYTHING))
@@ -128,14 +129,14 @@ def create_key(
         target.show(keyring.create(request), lambda created: print(created.key))
 
 
-@command("list", keys)
+@command("list", keys, refuses=["--collection"], because="this lists the keys of every collection")
 def list_keys(target: Target) -> None:
     """List keys, without their secrets."""
     with _keyring(target) as keyring:
         target.show({"keys": keyring.all()}, lambda found: _print_keys(found["keys"]))
 
 
-@command("revoke", keys)
+@command("revoke", keys, refuses=["--collection"], because="a key is revoked for every collection")
 def revoke_key(target: Target, id: Annotated[str, typer.Argument(help="A key's id, or the key itself.")]) -> None:
     """Revoke a key. It holds at once, on every server."""
     with _keyring(target) as keyring:

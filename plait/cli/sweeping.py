@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from plait.cli import output
-from plait.cli.app import FAILED, Target, command
+from plait.cli.app import FAILED, command
+from plait.cli.target import Target
 from plait.opening import resolved
 from plait.sweep.report import Choice, SweepReport, audience_table, table
 from plait_core.errors import InvalidInput, shown

@@ -1,19 +1,17 @@
 """`plait sync`."""
 
 import sys
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from plait import opening
 from plait.cli import output
-from plait.cli.app import FAILED, Target, Tenant, command
+from plait.cli.app import FAILED, Tenant, command
 from plait.cli.documents import Allow, Deny, Model, with_row_options
+from plait.cli.target import Target
 from plait.collection import Collection
 from plait_core.errors import InvalidInput, NotFound, PlaitError
 from plait_ingest.rows import Rows
@@ -88,20 +86,13 @@ def sync(
         sys.stdout.flush()
 
 
-@contextmanager
-def _opened(target: Target, model: str | None, dry_run: bool) -> Iterator[Collection]:
-    with ExitStack() as stack:
-        try:
-            docs = target.open(create=not dry_run, model=None if dry_run else model)
-        except NotFound:
-            if not dry_run:
-                raise
-            # A dry run creates nothing, so it compares the source with an empty stand-in.
-            embedded = dict.fromkeys(("database_url", "qdrant_url", "opensearch_url", "broker_url"))
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            settings = target.settings.model_copy(update={**embedded, "data_dir": scratch})
-            docs = opening.open_with(settings, target.collection, None, create=True)
-        yield stack.enter_context(docs)
+def _opened(target: Target, model: str | None, dry_run: bool) -> AbstractContextManager[Collection]:
+    try:
+        return target.open(create=not dry_run, model=None if dry_run else model)
+    except NotFound:
+        if not dry_run:
+            raise
+        return target.scratch()  # A dry run creates nothing, so it compares the source with an empty stand-in.
 
 
 def _ask(paths: Sequence[str]) -> bool:

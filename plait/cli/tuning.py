@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from plait.cli import output
-from plait.cli.app import Target, Tenant, command
+from plait.cli.app import Tenant, command
 from plait.cli.documents import Model
 from plait.cli.evaluation import JudgedFolder, SkipUnknown, Split, has_documents, judged_collection
 from plait.cli.options import parse_options
+from plait.cli.target import Target
 from plait_core.ranking import RankingOptions
 from plait_core.safe_text import json_line
 
@@ -36,6 +37,8 @@ def tune(
     judged = load_judged(folder, target.settings, split).distinct()
     if has_documents(target, tenant):  # The folder's corpus only ever fills an empty collection.
         judged = replace(judged, corpus=folder)
+    if judged.has_corpus and dry_run and target.uses_servers:
+        output.note("the collection is empty, so this dry run measures the embedded engines.")
     needs: dict[str, Any] = {"fewest": tuner.FEWEST_QUERIES, "purpose": "tuning", "skip_unknown": skip_unknown}
     with judged_collection(target, judged, keep=not dry_run, model=model, tenant=tenant, **needs) as (docs, judged):
         with output.counting("Searching") as progress:

@@ -1,13 +1,13 @@
 """`plait usage`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from plait.cli import output
-from plait.cli.app import Target, Tenant, command
+from plait.cli.app import Tenant, command
+from plait.cli.target import Target
 from plait_core.errors import InvalidInput
 from plait_core.usage import Counts, UsageReport
 
@@ -41,7 +41,7 @@ def _cells(counts: Counts) -> list[str]:
 
 def _print_report(report: UsageReport) -> None:
     if not report.recording:
-        output.say("note: searches are not recorded. Set PLAIT_USAGE=true to record them.", sys.stderr)
+        output.note("searches are not recorded. Set PLAIT_USAGE=true to record them.")
     if not report.days:
         output.say(f"No searches since {report.since} and before {report.until}.")
         return
@@ -55,6 +55,6 @@ def _print_report(report: UsageReport) -> None:
             for each in queries:
                 output.say(f"{each.count:>9,}  {each.query[:100]}")
     if report.totals.abandoned is None:
-        output.say("note: no client reported a click, so abandoned searches cannot be told.", sys.stderr)
+        output.note("no client reported a click, so abandoned searches cannot be told.")
     if report.kept_queries != "all":
-        output.say("note: to see the queries of searches that nobody marked, set PLAIT_USAGE_QUERIES=all.", sys.stderr)
+        output.note("to see the queries of searches that nobody marked, set PLAIT_USAGE_QUERIES=all.")

@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from plait.cli import output
-from plait.cli.app import FAILED, Target, Tenant, command
+from plait.cli.app import FAILED, Tenant, command
 from plait.cli.operations import progress_lines
+from plait.cli.target import Target
 from plait_core.errors import shown
 from plait_core.operations.purge import PurgeReport
 from plait_core.operations.verify import FAULTS, IndexReport, VerifyReport
@@ -48,11 +49,11 @@ def verify(
 
 def _print_purge(report: PurgeReport) -> None:
     for name in report.absent:
-        output.say(f"note: There was no document {shown(name)}. If it was deleted earlier, it is erased.", sys.stderr)
+        output.note(f"There was no document {shown(name)}. If it was deleted earlier, it is erased.")
     for name in report.returned:
         output.say(f"failed: {shown(name)} has been written or restored again since. Purge it again.", sys.stderr)
     for remainder in report.remains:
-        output.say(f"note: {remainder}", sys.stderr)
+        output.note(remainder)
     output.say(f"{report.deleted:,} deleted and erased in {report.seconds:.1f} s. Backups and exports are not changed.")
 
 

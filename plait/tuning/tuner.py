@@ -11,7 +11,6 @@ from plait.judged import JudgedSet
 from plait.significance import Gain, compare
 from plait.tuning.candidates import examples_of, explained
 from plait.tuning.fitting import Examples, Numbers, discounted, fit
-from plait_core.errors import InvalidInput
 from plait_core.ranking import Boost, Grader, Rerank, Retriever, SignalName
 from plait_serve.results import Hit
 
@@ -98,9 +97,7 @@ def tune(
 ) -> Tuning:
     judged = judged.distinct()
     judged.require(FEWEST_QUERIES, "tuning")
-    if unknown := sorted(collection.missing(judged.relevant, tenant=tenant)):
-        message = f"Unknown ids: the collection lacks {len(unknown):,} relevant documents, such as {unknown[0]!r}."
-        raise InvalidInput(message, value=unknown, hint="Check the ids and the tenant.")
+    judged = judged.known(collection.missing(judged.relevant, tenant=tenant))
     saved = collection.set_ranking() if save else collection.ranking()  # A key that cannot save is refused now.
     rerank = rerank or bool(saved.get("rerank"))
     signals = [*get_args(Retriever), *get_args(Grader), *get_args(Boost), *["rerank"] * rerank]

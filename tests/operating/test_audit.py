@@ -309,11 +309,9 @@ def test_exports_are_whole_and_safe_in_a_spreadsheet(docs, tmp_path):
     with (tmp_path / "audit.csv").open(encoding="utf-8-sig", newline="") as stream:
         cells = [row["document"] for row in csv.DictReader(stream)]
     assert cells == ["'=cmd|' /c calc'!A1", "' +1", "'@a", "'-2", 'a;\'=1,"b"', "é  "]
-    for file, options in (
-        (tmp_path / "no" / "a.csv", {}),
-        (tmp_path, {}),
-        (tmp_path / "audit.jsonl", {"format": "xls"}),
-    ):
+    with pytest.raises(plait.NotFound, match="its folder"):
+        docs.export_audit(tmp_path / "no" / "a.csv")
+    for file, options in ((tmp_path, {}), (tmp_path / "audit.jsonl", {"format": "xls"})):
         with pytest.raises(plait.InvalidInput):
             docs.export_audit(file, **options)
     assert (tmp_path / "audit.jsonl").read_text() == text

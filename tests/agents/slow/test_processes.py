@@ -18,7 +18,7 @@ EXAMPLES = Path(__file__).parents[3] / "examples"
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
 NOISY = """
 import os, plait.cli
-from plait.cli.app import Target
+from plait.cli.target import Target
 
 def noisily(target, open=Target.open):
     print("from Python")
