@@ -49,9 +49,8 @@ class Place:
         return plait.open(self.folder, model=MODEL, database_url=url, opensearch_url=keywords, index_prefix=self._name)
 
     def drop(self) -> None:
-        with self.open() as docs, insides(docs) as (_, generation):
-            generation.keyword.drop()
-            generation.vector.drop()
+        with self.open() as docs, shared_hub(docs.settings) as hub:
+            hub.delete(docs.name)
         if self.on_servers:
             with self._postgres() as connection:
                 connection.exec_driver_sql(f"DROP DATABASE {self._name}")

@@ -12,6 +12,7 @@ from plait_core.catalog.database import Database
 from plait_core.catalog.schema import collections
 from plait_core.errors import EngineError, Unavailable
 from plait_core.settings import Settings
+from tests.faults import stalled, store_of
 from tests.services import own_database
 
 pytestmark = pytest.mark.servers
@@ -79,3 +80,18 @@ def test_a_wrong_password_is_not_repeated(catalog):
     with pytest.raises(Unavailable, match="password authentication failed") as caught:
         Database(Settings(database_url=url.render_as_string(hide_password=False)))
     assert "hunter2" not in str(caught.value)
+
+
+def test_the_planner_soon_knows_of_a_new_collection(tmp_path, server_settings):
+    """Or it would read all of the collection to find each row, until autovacuum came by."""
+    with stalled(), plait.open(tmp_path, **server_settings) as docs:
+        database = store_of(docs).database
+        with database.reading() as connection:
+            connection.exec_driver_sql("ALTER TABLE documents SET (autovacuum_enabled = false)")
+        notes = [{"id": f"note-{number}", "text": "A note."} for number in range(1501)]
+        docs.add(notes[:-1], wait=False)
+        database.statistics_due.clear()
+        docs.add(notes[-1:], wait=False)
+        with database.reading() as connection:
+            plan = connection.scalar(sql.text("EXPLAIN (FORMAT JSON) SELECT 1 FROM documents WHERE collection_id = 1"))
+    assert 500 <= plan[0]["Plan"]["Plan Rows"] <= 3000

@@ -26,6 +26,7 @@ MIGRATIONS = Path(__file__).with_name("migrations")
 _MIGRATION_LOCK = int.from_bytes(b"plait")
 _VALUES_PER_STATEMENT = 5000
 _ROWS_PER_FETCH = 64
+_BYTES_PER_STATEMENT = 8_000_000
 # Without these, a server whose host has vanished holds a call for a quarter of an hour or more.
 _POSTGRES_TIMEOUTS = {
     "connect_timeout": "5",
@@ -95,8 +96,10 @@ class Database:
         url = catalog_url(settings)
         self.last_commit = object()
         """Another object after each transaction, so that a process that makes all writes can cache reads."""
-        self._sqlite = url.get_backend_name() == "sqlite"
-        if inspecting and self._sqlite:
+        self.statistics_due: dict[tuple[int, int | None], float] = {}
+        """For `refresh_statistics`."""
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        if inspecting and self.is_sqlite:
             url = _untouched(url)
         elif settings.database_url is None:
             settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -114,12 +117,12 @@ class Database:
             hint = "Install Plait with its `servers` extra, from its folder or git URL."
             raise InvalidSettings("The PostgreSQL driver is missing.", hint=hint) from None
         # SQLite's own wait for a writer polls, which is slower than a lock.
-        self._turn: AbstractContextManager[object] = threading.Lock() if self._sqlite else nullcontext()
-        if not self._sqlite and hasattr(select, "poll"):
+        self._turn: AbstractContextManager[object] = threading.Lock() if self.is_sqlite else nullcontext()
+        if not self.is_sqlite and hasattr(select, "poll"):
             sql.event.listen(self._engine, "checkout", _refuse_if_closed)
         if inspecting:
             return
-        if self._sqlite:
+        if self.is_sqlite:
             sql.event.listen(self._engine, "connect", _tune_sqlite)
         self._migrate()
 
@@ -130,10 +133,10 @@ class Database:
                 yield connection
         except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
             cause = getattr(error, "orig", None)
-            if getattr(cause, "sqlite_errorname" if self._sqlite else "sqlstate", None) in _DISK_FULL:
+            if getattr(cause, "sqlite_errorname" if self.is_sqlite else "sqlstate", None) in _DISK_FULL:
                 hint = "Make room. Nothing that was acknowledged is lost, and indexing goes on by itself."
                 raise DiskFull("The catalog's disk is full.", hint=hint) from error
-            hint = "Check the data folder's disk." if self._sqlite else "Check PLAIT_DATABASE_URL and its server."
+            hint = "Check the data folder's disk." if self.is_sqlite else "Check PLAIT_DATABASE_URL and its server."
             raise Unavailable(f"The catalog cannot be used: {_reason(error)}.", hint=hint) from error
         except exc.DatabaseError as error:
             raise EngineError(f"The catalog failed: {_reason(error)}.") from error
@@ -142,7 +145,7 @@ class Database:
     def writing(self) -> Iterator[Connection]:
         """A transaction. On an error, giving the connection back rolls it back."""
         with self._turn, self.reading() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if self._sqlite else _POSTGRES_BEGIN)
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else _POSTGRES_BEGIN)
             yield connection
             connection.exec_driver_sql("COMMIT")
             self.last_commit = object()
@@ -151,13 +154,13 @@ class Database:
     def snapshot(self) -> Iterator[Connection]:
         """Every read sees the same moment, and no writer waits."""
         with self.reading() as connection:
-            connection.exec_driver_sql("BEGIN" if self._sqlite else _POSTGRES_SNAPSHOT)
+            connection.exec_driver_sql("BEGIN" if self.is_sqlite else _POSTGRES_SNAPSHOT)
             yield connection
 
     def describe(self) -> str:
         with self.reading() as connection:
             version = ".".join(map(str, connection.dialect.server_version_info or ()))
-        return f"{'SQLite' if self._sqlite else 'PostgreSQL'} {version}"
+        return f"{'SQLite' if self.is_sqlite else 'PostgreSQL'} {version}"
 
     def stored_format(self) -> str | None:
         """None for an empty database. One from a later Plait is refused."""
@@ -177,7 +180,7 @@ class Database:
         if self.stored_format() == FORMAT:
             return
         with self.writing() as connection:
-            if not self._sqlite:
+            if not self.is_sqlite:
                 connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             migrate(connection)
 
@@ -234,8 +237,12 @@ def listed(connection: Connection, values: Sequence[str]) -> sql.TableValuedAlia
 
 
 @cache
-def _inserting(table: sql.Table) -> sql.Insert:
-    return table.insert()
+def _inserting(dialect: str, table: sql.Table, replacing: bool) -> sql.Insert:
+    statement = getattr(sql.dialects, dialect).insert(table)
+    if replacing:
+        others = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
+        statement = statement.on_conflict_do_update(index_elements=table.primary_key, set_=others)
+    return cast(sql.Insert, statement)
 
 
 @cache
@@ -243,18 +250,50 @@ def _as_sqlite_text(statement: sql.Insert) -> str:
     return str(statement.compile(dialect=sqlite.dialect()))
 
 
-def _insert_rows(connection: Connection, statement: sql.Insert, rows: Sequence[Mapping[str, Any]]) -> None:
-    """SQLAlchemy takes longer over a row than SQLite does, so whole rows go straight to the driver."""
-    names = statement.table.c.keys()
-    if connection.dialect.name == "sqlite" and len(names) > 1 and rows[0].keys() == set(names):
+@cache
+def _as_postgres_text(statement: sql.Insert) -> sql.TextClause:
+    """Takes its rows as one JSON array of objects."""
+    name = statement.table.name
+    rows = sql.select(*map(sql.column, statement.table.c.keys()))
+    rows = rows.select_from(sql.text(f"json_populate_recordset(NULL::{name}, CAST(:rows AS json))"))
+    filled = statement.from_select(statement.table.c.keys(), rows)
+    return sql.text(str(filled.compile(dialect=sql.dialects.postgresql.dialect(paramstyle="named"))))
+
+
+def _json_arrays(rows: Iterable[Mapping[str, Any]]) -> Iterator[str]:
+    encoded: list[bytes] = []
+    size = 0
+    for row in rows:
+        # Bytes go in PostgreSQL's notation. The option is for SQLAlchemy's names of columns, a subclass of `str`.
+        encoded.append(orjson.dumps(row, lambda value: f"\\x{value.hex()}", orjson.OPT_NON_STR_KEYS))
+        if (size := size + len(encoded[-1])) >= _BYTES_PER_STATEMENT:
+            yield (b"[%b]" % b",".join(encoded)).decode()
+            encoded, size = [], 0
+    if encoded:
+        yield (b"[%b]" % b",".join(encoded)).decode()
+
+
+def _insert_rows(connection: Connection, table: sql.Table, rows: Sequence[Mapping[str, Any]], replacing: bool) -> None:
+    """SQLAlchemy and psycopg take longer over a row than the database does, so whole rows go past them."""
+    if not rows:
+        return
+    names, statement = table.c.keys(), _inserting(connection.dialect.name, table, replacing)
+    if len(names) == 1 or rows[0].keys() != set(names):
+        connection.execute(statement, rows)
+    elif connection.dialect.name == "sqlite":
         connection.exec_driver_sql(_as_sqlite_text(statement), list(map(itemgetter(*names), rows)))
     else:
-        connection.execute(statement, rows)
+        for some in _json_arrays(rows):
+            connection.execute(_as_postgres_text(statement), {"rows": some})
 
 
 def insert(connection: Connection, table: sql.Table, rows: Sequence[Mapping[str, Any]]) -> None:
-    if rows:
-        _insert_rows(connection, _inserting(table), rows)
+    _insert_rows(connection, table, rows, replacing=False)
+
+
+def upsert(connection: Connection, table: sql.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Insert whole rows with distinct primary keys, replacing the stored ones that have the same."""
+    _insert_rows(connection, table, rows, replacing=True)
 
 
 @cache
@@ -289,19 +328,6 @@ def insert_missing(connection: Connection, table: sql.Table, rows: Sequence[Mapp
     if rows:
         statement = getattr(sql.dialects, connection.dialect.name).insert(table)
         connection.execute(statement.on_conflict_do_nothing(), rows)
-
-
-@cache
-def _upserting(dialect: str, table: sql.Table) -> sql.Insert:
-    statement = getattr(sql.dialects, dialect).insert(table)
-    others = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
-    return cast(sql.Insert, statement.on_conflict_do_update(index_elements=table.primary_key, set_=others))
-
-
-def upsert(connection: Connection, table: sql.Table, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Insert whole rows, replacing those with the same primary key."""
-    if rows:
-        _insert_rows(connection, _upserting(connection.dialect.name, table), rows)
 
 
 def update(connection: Connection, table: sql.Table, rows: Sequence[Mapping[str, Any]]) -> None:

@@ -20,6 +20,7 @@ from plait_core.catalog.database import Database, as_dicts, upsert
 from plait_core.catalog.publishing import Publication
 from plait_core.catalog.queue import Change, Lane, dump_strays, strays_of
 from plait_core.catalog.schema import work
+from plait_core.catalog.statistics import refresh_statistics
 from plait_core.settings import Settings
 
 # By attempts made. Batches shrink after a failure, until the document at fault is alone.
@@ -58,6 +59,7 @@ class Lease:
         cls, database: Database, generation: GenerationRecord, lanes: Collection[Lane], settings: Settings
     ) -> Self | None:
         lease = cls(database, generation, settings)
+        refresh_statistics(database, generation.collection_id, generation.id)
         due = (
             work.select()
             .where(queue.unparked(generation.id), work.c.available_at <= clock.now())

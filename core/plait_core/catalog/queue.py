@@ -146,9 +146,13 @@ _WANTED = _LIVE | generations.c.retired_at.is_not(None) | _BEING_BUILT
 def _with_work(lanes: tuple[Lane, ...], due: bool, live: bool | None) -> sql.Executable:
     now = sql.bindparam("now", type_=sql.BigInteger)
 
-    def waiting(lanes: Iterable[Lane]) -> sql.Exists:
-        found = sql.exists().where(unparked(generations.c.id), work.c.lane.in_([int(lane) for lane in lanes]))
-        return found.where(work.c.available_at <= now) if due else found
+    def waiting(lanes: Iterable[Lane]) -> sql.ColumnElement[bool]:
+        # Asking for the first keeps PostgreSQL to the index. For EXISTS it may read the whole queue.
+        found = sql.select(work.c.lane).where(
+            unparked(generations.c.id), work.c.lane.in_([int(each) for each in lanes])
+        )
+        found = found.where(work.c.available_at <= now) if due else found
+        return found.order_by(work.c.lane, work.c.revision).limit(1).scalar_subquery().is_not(None)
 
     query = _OF_A_COLLECTION.where(waiting(lanes), _WANTED | waiting({Lane.LABELS}.intersection(lanes)))
     if due:

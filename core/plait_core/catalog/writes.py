@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import sqlalchemy as sql
@@ -20,8 +20,9 @@ from plait_core.catalog.queue import EMBEDDING_COST, Change, Lane, enqueue, wait
 from plait_core.catalog.records import UNLABELLED, Record
 from plait_core.catalog.schema import documents, versions
 from plait_core.catalog.source_revisions import TenantAndId
+from plait_core.catalog.statistics import refresh_statistics
 from plait_core.documents import Document
-from plait_core.errors import Conflict, NotFound, shown
+from plait_core.errors import Conflict, NotFound, PlaitError, shown
 from plait_core.filters import metadata_matches
 from plait_core.predicates import Predicate
 from plait_core.reports import Problem
@@ -256,3 +257,5 @@ def writing(
         write = Write(connection, collection)
         yield write, job_id
         write.store(job_id)
+    with suppress(PlaitError):  # The write has been committed.
+        refresh_statistics(database, collection_id, collection.generation_id)

@@ -3,6 +3,7 @@
 import json
 import threading
 from collections.abc import Sequence
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -15,6 +16,8 @@ from plait_core.models.pieces import pieces_of
 from plait_core.models.spec import ModelInput, ModelSpec, Role, ScoreScale, normalized
 from plait_core.models.torch_runner import TorchRunner, pick_device
 from plait_core.settings import Settings
+
+_SHORT_TEXT = 1000
 
 
 class Runner(Protocol):
@@ -36,9 +39,11 @@ class Encoder:
         self._lock = threading.RLock()
 
     def model_input(self, text: str, role: Role) -> ModelInput:
-        # The batch form releases the GIL.
-        (encoding,) = self._tokenizer.encode_batch_fast([self.spec.prompt(role) + text])
-        return ModelInput(text, encoding.ids)
+        prompted = self.spec.prompt(role) + text
+        # The batch form releases the GIL, which for a short text costs more than holding it.
+        if len(prompted) <= _SHORT_TEXT:
+            return ModelInput(text, self._tokenizer.encode(prompted).ids)
+        return ModelInput(text, self._tokenizer.encode_batch_fast([prompted])[0].ids)
 
     def token_starts(self, text: str) -> list[int]:
         """The offset in characters at which each token begins."""
@@ -57,9 +62,7 @@ class Encoder:
         return self._finished(np.average(vectors, axis=0, weights=weights).astype(np.float32))
 
     def _query_pieces(self, text: str) -> list[ModelInput]:
-        def tokenized(piece: str) -> ModelInput:
-            return ModelInput(piece, self._tokenizer.encode(self.spec.query_prompt + piece).ids)
-
+        tokenized = partial(self.model_input, role="query")
         if len((whole := tokenized(text)).token_ids) <= self.spec.max_tokens:
             return [whole]
         pieces = pieces_of(text, lambda piece: len(tokenized(piece).token_ids), self.spec.max_tokens)
