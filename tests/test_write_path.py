@@ -11,6 +11,7 @@ import pytest
 
 import plait
 from plait_core import clock
+from plait_core.catalog import writes
 from plait_core.catalog.leases import Lease
 from plait_core.catalog.queue import Lane
 from plait_core.catalog.writes import writing
@@ -299,7 +300,7 @@ def test_a_delete_with_a_source_revision_is_ordered_among_the_adds(docs):
     def delete(revision):
         request = DeleteRequest(ids=["memo"])
         with writing(store_of(docs).database, docs._backend.id, None, None) as (write, _):
-            write.delete("default", request.model_copy(update={"source_revision": revision}), True)
+            write.delete("default", request.model_copy(update={"source_revision": revision}))
         return write.counts["deleted"], [note.code for note in write.notes]
 
     assert delete(3) == (0, ["not_found"])
@@ -325,3 +326,17 @@ def test_a_request_that_is_too_large_is_split_until_only_the_large_document_fail
     with patch.object(docs._backend, "add", limited):
         report = docs.add([*notes(5), memo("long " * 20), *notes(5, "more")])
     assert (report.indexed, [(each.place, each.code) for each in report.failures]) == (10, [("memo", "limit_exceeded")])
+
+
+def test_a_delete_by_filter_lets_others_write_while_it_looks_and_spares_what_no_longer_matches(docs):
+    docs.add({**note, "metadata": {"year": 2019}} for note in notes(3))
+    real = writes.scan
+
+    def scan_then_edit(*arguments, **options):
+        yield from real(*arguments, **options)
+        docs.add([{**notes(1)[0], "metadata": {"year": 2024}}], wait=False)
+
+    with patch.object(writes, "scan", scan_then_edit):
+        assert docs.delete(filter={"year": 2019}, wait=False).deleted == 2
+    settle(docs)
+    assert found(docs, "policy") == ["anchor", "note-0000"]

@@ -28,7 +28,7 @@ class OperationService:
         if record and isinstance(request, PurgeRequest):
             # One transaction, so that what is deleted is sure to be erased.
             with writing(self._database, record.id, None, request.tenant) as (write, _):
-                write.delete(request.tenant, DeleteRequest(ids=request.ids), True)
+                write.delete(request.tenant, DeleteRequest(ids=request.ids))
                 audit.forget_queries(write.connection, record.name, request.tenant, request.ids)
                 started = operations.start(write.connection, record.name, request.tenant, request)
                 erasing.note_absent(write.connection, started.id, [note.place for note in write.notes])

@@ -9,7 +9,7 @@ from plait_core.access import OWNER, AccessChange, Owner, Reader
 from plait_core.catalog import jobs, queue, reads
 from plait_core.catalog.checking import Viewpoint
 from plait_core.catalog.collections import CollectionRecord, read_collection, start_first_generation
-from plait_core.catalog.writes import Write, writing
+from plait_core.catalog.writes import Write, ids_matching, writing
 from plait_core.dispatch import Dispatcher, awaited
 from plait_core.documents import Document
 from plait_core.errors import (
@@ -164,7 +164,11 @@ class CollectionService:
                 value=request.filter,
                 hint=hint,
             )
-        return self._write(None, tenant, lambda write: write.delete(tenant, request, predicate))
+        matching = []
+        if request.filter is not None:
+            with self.store.database.reading() as connection:
+                matching = ids_matching(connection, self.id, tenant, request.prefix, predicate)
+        return self._write(None, tenant, lambda write: write.delete(tenant, request, predicate, matching))
 
     def retry(self, tenant: str | None, prefix: str = "") -> Report:
         """A job for all that is not yet indexed, with new attempts for the documents that failed."""

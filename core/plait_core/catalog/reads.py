@@ -173,14 +173,14 @@ def read_status(
         mine.append(sql.func.substr(documents.c.id, 1, len(prefix)) == prefix)
         my_work.append(sql.func.substr(work.c.document_id, 1, len(prefix)) == prefix)
     count = sql.select(sql.func.count())
-    own_passages = (passages.c.generation_id == generation.id) & (passages.c.document_key == documents.c.key)
-    by_language = (
-        sql.select(versions.c.language, sql.func.count())
-        .join_from(documents, versions, OWN_VERSIONS)
-        .where(*mine, versions.c.language.is_not(None))
-        .group_by(versions.c.language)
-        .order_by(sql.func.count().desc())
+    all_passages = count.where(passages.c.generation_id == generation.id)
+    languages = sql.select(versions.c.language, sql.func.count()).where(
+        versions.c.collection_id == collection.id, versions.c.language.is_not(None)
     )
+    if prefix or (tenant is not None and list(collection.traits.tenants) != [tenant]):
+        all_passages = all_passages.where(*mine, passages.c.document_key == documents.c.key)
+        languages = languages.where(*mine, OWN_VERSIONS)
+    by_language = languages.group_by(versions.c.language).order_by(sql.func.count().desc())
     failed, failures = jobs.parked_documents(connection, generation.id, *my_work)
     standby = lifecycle.standby(connection, collection)
     under_way = operations.exclusive_on(connection, collection.name)
@@ -189,7 +189,7 @@ def read_status(
         model=generation.recipe.model.name,
         model_version=generation.recipe.model.version,
         documents=connection.scalar(count.where(*mine)) or 0,
-        passages=connection.scalar(count.where(*mine, own_passages)) or 0,
+        passages=connection.scalar(all_passages) or 0,
         pending=connection.scalar(count.where(unparked(generation.id), *my_work)) or 0,
         failed=failed,
         languages={row[0]: row[1] for row in connection.execute(by_language)},

@@ -116,16 +116,18 @@ class Write:
             access_file = request.synced.access_file if request.synced else None
             self._keep(old, replace(old, access=old.access.changed(request), access_file=access_file))
 
-    def delete(self, tenant: str, request: DeleteRequest, predicate: Predicate) -> None:
+    def delete(
+        self, tenant: str, request: DeleteRequest, predicate: Predicate = True, matching: Iterable[str] = ()
+    ) -> None:
+        """For a filter, `matching` is what `ids_matching` gave. Those that no longer match are spared."""
         labels: dict[str, list[str]] = defaultdict(list)
         for each in request.versions or ():
             labels[each.id].append(each.version or UNLABELLED)
-        ids = set(request.ids or labels)
-        if request.filter is not None:
-            records = scan(self.connection, self.collection.id, tenant, prefix=request.prefix)
-            ids = {r.id for r in records if metadata_matches(predicate, r.in_force_or_latest(self.now).filterable)}
-        ids = {name for name in ids if name.startswith(request.prefix)}
+        ids = {name for name in request.ids or labels or matching if name.startswith(request.prefix)}
         found = self._load(tenant, ids)
+        if request.filter is not None:
+            found = [record for record in found if _matches(record, predicate, self.now)]
+            ids = {record.id for record in found}
         late = set() if request.source_revision is None else self._late_deletes(tenant, ids, request.source_revision)
         for old in found:
             if old.id not in late and request.sync_root in (None, old.sync_root):
@@ -229,6 +231,20 @@ class Write:
         if removed:
             named = (column == sql.bindparam(column.name) for column in versions.primary_key)
             self.connection.execute(versions.delete().where(*named), removed)
+
+
+def _matches(record: Record, predicate: Predicate, moment: int) -> bool:
+    return metadata_matches(predicate, record.in_force_or_latest(moment).filterable)
+
+
+def ids_matching(
+    connection: Connection, collection_id: int, tenant: str, prefix: str, predicate: Predicate
+) -> list[str]:
+    """It reads every document, so call it outside the write, or revokes would wait for it."""
+    now = clock.now()
+    return [
+        each.id for each in scan(connection, collection_id, tenant, prefix=prefix) if _matches(each, predicate, now)
+    ]
 
 
 def _check_writer(record: Record, sync_root: str | None) -> None:

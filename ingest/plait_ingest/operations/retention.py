@@ -90,7 +90,7 @@ def _expire_versions(
                     for version in _expired(record, cutoff, now)
                 ]
                 if expired:
-                    write.delete(tenant, DeleteRequest(versions=tuple(expired[:MAX_IDS])), True)
+                    write.delete(tenant, DeleteRequest(versions=tuple(expired[:MAX_IDS])))
                     queued = True
         if queued and stopping():
             break
