@@ -1,23 +1,31 @@
 """The `plait` command. Each module beside this one registers a group of commands."""
 
-from plait.cli import (  # noqa: F401
-    adapting,
-    agents,
-    auditing,
-    backups,
-    documents,
-    evaluation,
-    operating,
-    operations,
-    reindexing,
-    searching,
-    serving,
-    sweeping,
-    syncing,
-    tuning,
-    usage,
-    verifying,
-)
-from plait.cli.app import main
+import gc
+
+# What the imports make lives to the end, so looking for garbage in it, now or later, only slows a short command.
+gc.disable()
+try:
+    from plait.cli import (  # noqa: F401
+        adapting,
+        agents,
+        auditing,
+        backups,
+        documents,
+        evaluation,
+        operating,
+        operations,
+        reindexing,
+        searching,
+        serving,
+        sweeping,
+        syncing,
+        tuning,
+        usage,
+        verifying,
+    )
+    from plait.cli.app import main
+finally:
+    gc.freeze()
+    gc.enable()
 
 __all__ = ["main"]

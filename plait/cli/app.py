@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import gc
 import inspect
 import logging
 import sys
@@ -111,7 +110,6 @@ def _before_any_command(
 
 
 def main() -> None:
-    gc.freeze()  # What the imports made lives to the end, and walking it again slows a short command.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     log = logging.getLogger("plait")
