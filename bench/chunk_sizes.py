@@ -15,7 +15,7 @@ from unittest.mock import patch
 
 import plait
 from plait.evaluate import JudgedSet, load_judged
-from plait_core.catalog.database import batched
+from plait_core.catalog.rows import batched
 from plait_core.settings import load_settings
 from plait_ingest import chunking
 

@@ -30,6 +30,7 @@ def main() -> None:
     parser.add_argument("corpus", help="the model must be in the cache already")
     parser.add_argument("--data", help="keep the corpus here, so that the next run embeds nothing")
     arguments = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed Plait has its bytecode, and a checkout may not.
     with tempfile.TemporaryDirectory() as scratch:
         data = arguments.data or scratch
         run("ingest", arguments.corpus, "--allow", "everyone", "--data", data)

@@ -16,7 +16,7 @@ from unittest.mock import patch
 import plait
 from plait_core import clock
 from plait_core.catalog import usage
-from plait_core.catalog.database import batched
+from plait_core.catalog.rows import batched
 from plait_core.catalog.usage import Outcome, Search
 from plait_core.metadata import DAY
 from plait_core.requests import SearchRequest

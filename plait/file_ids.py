@@ -9,7 +9,7 @@ from urllib.request import url2pathname
 
 from plait.backend import Backend
 from plait_core.access import DEFAULT_TENANT, Access, Owner
-from plait_core.catalog.database import batched
+from plait_core.catalog.rows import batched
 from plait_core.documents import Document
 from plait_core.errors import Conflict, shown
 from plait_core.reports import Problem, StoredDocument

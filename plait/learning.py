@@ -10,7 +10,7 @@ from pathlib import Path
 from plait.backend import Backend
 from plait.calling import Calling
 from plait_core.access import OWNER, Reader
-from plait_core.catalog.database import batched
+from plait_core.catalog.rows import batched
 from plait_core.errors import InvalidInput
 from plait_core.requests import MAX_PAGE, ListRequest
 from plait_core.usage import Event, UsageReport

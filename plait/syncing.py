@@ -11,7 +11,7 @@ from contextlib import suppress
 from plait.backend import Backend
 from plait.writing import Job, Progress
 from plait_core.access import Owner
-from plait_core.catalog.database import batched
+from plait_core.catalog.rows import batched
 from plait_core.documents import Document, SyncMark
 from plait_core.errors import Conflict, NotFound, PlaitError, shown
 from plait_core.reports import SKIPPED, Problem, Report, StoredDocument

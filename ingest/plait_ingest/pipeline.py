@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
-from plait_core.catalog.database import batched
 from plait_core.catalog.leases import Lease
 from plait_core.catalog.publishing import SLOT_BITS, Publication
 from plait_core.catalog.queue import Lane, is_wanted
+from plait_core.catalog.rows import batched
 from plait_core.errors import EngineError, ModelError, ModelMismatch, NotFound, PlaitError, Unavailable
 from plait_core.store import Generation, Store
 from plait_ingest.building import Batch

@@ -15,7 +15,7 @@ from plait_core.access import OWNER
 from plait_core.analysis.languages import ENGLISH
 from plait_core.analysis.resemblance import near_duplicates, shingles
 from plait_core.analysis.terms import terms_of
-from plait_core.catalog.database import batched
+from plait_core.catalog.rows import batched
 from plait_core.errors import Conflict
 from plait_core.indexes.protocols import STORED_VECTOR, Vector
 from plait_core.reports import StoredDocument

@@ -10,7 +10,7 @@ from plait.adapting.mining import highest
 from plait.adapting.options import Progress, Trial
 from plait.adapting.split import Split
 from plait.significance import compare
-from plait_core.catalog.database import batched
+from plait_core.catalog.rows import batched
 from plait_core.indexes.protocols import Vector
 from plait_core.models.encoder import Encoder
 from plait_core.models.spec import ModelInput

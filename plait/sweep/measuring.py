@@ -15,7 +15,7 @@ import numpy as np
 
 from plait.sweep.report import Choice, Seen, SweepReport, Trial, best_of, changes
 from plait.sweep.sample import NEIGHBOURS, Sample
-from plait_core.catalog.database import batched
+from plait_core.catalog.rows import batched
 from plait_core.cores import usable_cores
 from plait_core.errors import EngineError
 from plait_core.indexes.edge_index import EdgeIndex

@@ -14,8 +14,9 @@ from plait.opening import check_data_exists
 from plait_core import clock
 from plait_core.access import EVERYONE, Caller, Owner, Reader
 from plait_core.catalog.collections import GenerationRecord, Recipe, find_collection, read_generations
-from plait_core.catalog.database import Database, batched
+from plait_core.catalog.database import Database
 from plait_core.catalog.loading import load_records
+from plait_core.catalog.rows import batched
 from plait_core.catalog.schema import documents, generations, passages
 from plait_core.errors import InvalidInput, NotFound, shown
 from plait_core.indexes.protocols import STORED_VECTOR, Similarity, Vector, VectorEntry

@@ -12,7 +12,8 @@ from plait_core.audit import Action, AuditPage, AuditRequest
 from plait_core.catalog import audit, usage
 from plait_core.catalog.audit import Entry
 from plait_core.catalog.audit_reads import read_page
-from plait_core.catalog.database import Database, batched
+from plait_core.catalog.database import Database
+from plait_core.catalog.rows import batched
 from plait_core.catalog.usage import Search
 from plait_core.errors import PlaitError, Unavailable
 from plait_core.settings import Settings

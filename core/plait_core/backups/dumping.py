@@ -11,7 +11,8 @@ from plait_core.analysis.terms import ANALYSIS_VERSION
 from plait_core.backups.format import Manifest, TableLayout, Writer
 from plait_core.catalog import schema
 from plait_core.catalog.collections import read_generations
-from plait_core.catalog.database import Database, streamed
+from plait_core.catalog.database import Database
+from plait_core.catalog.rows import streamed
 from plait_core.catalog.schema import collections, documents, generations, passages
 from plait_core.operations.backup import BackedUpCollection, BackupReport
 

@@ -10,9 +10,10 @@ from pydantic_core import from_json
 
 from plait_core import clock
 from plait_core.access import load_access
-from plait_core.catalog.database import Database, streamed
+from plait_core.catalog.database import Database
 from plait_core.catalog.loading import OWN_VERSIONS
 from plait_core.catalog.records import UNLABELLED
+from plait_core.catalog.rows import streamed
 from plait_core.catalog.schema import documents, source_revisions, versions
 from plait_core.clock import ALWAYS
 from plait_core.operations.backup import ExportReport

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from plait_core.disk import DiskFull
+from plait_core.disk import DiskFull, sync
 from plait_core.errors import Conflict, EngineError, InvalidInput, InvalidSettings, NotFound, PlaitError, shown
 from plait_core.operations.backup import FILE_NAME
 from plait_core.settings import Settings
@@ -87,11 +87,7 @@ class LocalFile:
                     partial.unlink()
                 raise
         with suppress(OSError):  # Some file systems cannot sync a folder.
-            descriptor = os.open(folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            sync(folder)
 
     def remove(self) -> None:
         with _explained(self.name):

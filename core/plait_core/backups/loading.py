@@ -14,9 +14,9 @@ from plait_core import clock
 from plait_core.backups.dumping import backed_up_tables
 from plait_core.backups.format import Reader, Row, damaged
 from plait_core.backups.upgrading import current_frames
-from plait_core.catalog import lifecycle, queue, schema
-from plait_core.catalog.collections import new_generation_name, read_collection, read_generations
-from plait_core.catalog.database import insert, insert_missing
+from plait_core.catalog import lifecycle, queue
+from plait_core.catalog.collections import delete_contents, new_generation_name, read_collection, read_generations
+from plait_core.catalog.rows import insert, insert_missing
 from plait_core.catalog.schema import api_keys, audit_callers, collections, documents, generations, work
 from plait_core.errors import Conflict, shown
 from plait_core.operations.backup import RestoreReport, RestoreRequest
@@ -105,11 +105,7 @@ class _Loader:
         for generation in replaced:
             lifecycle.detach(self._connection, read_collection(self._connection, collection_id), generation)
         # Passages go now too, since the backup may use their documents' keys for other documents.
-        for table in schema.METADATA.tables.values():
-            if "collection_id" in table.c:
-                self._connection.execute(table.delete().where(table.c.collection_id == collection_id))
-            elif "generation_id" in table.c and table is not collections:
-                self._connection.execute(table.delete().where(table.c.generation_id.in_([g.id for g in replaced])))
+        delete_contents(self._connection, collection_id, replaced)
 
     def _generation(self, row: Row) -> None:
         old_id, collection_id = row.pop("id"), self._new_ids["collection_id"][row["collection_id"]]

@@ -9,7 +9,8 @@ import sqlalchemy as sql
 from plait_core.backups.dumping import backed_up_tables, in_frames
 from plait_core.backups.format import Reader, Row
 from plait_core.catalog import schema
-from plait_core.catalog.database import insert, migrate, streamed
+from plait_core.catalog.database import migrate
+from plait_core.catalog.rows import insert, streamed
 
 
 def current_frames(reader: Reader) -> Iterator[tuple[str, list[Row]]]:

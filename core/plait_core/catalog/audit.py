@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 from plait_core import clock
 from plait_core.actors import SYSTEM, acting_as, current_actor
 from plait_core.audit import Action
-from plait_core.catalog.database import batched, insert_as_json, upsert
+from plait_core.catalog.rows import batched, insert_as_json, upsert
 from plait_core.catalog.schema import audit_callers, audit_documents, audit_records, operations
 from plait_core.metadata import DAY
 

@@ -11,9 +11,9 @@ from sqlalchemy import Connection
 
 from plait_core.access import Reader, load_access
 from plait_core.catalog.collections import GenerationRecord
-from plait_core.catalog.database import batched
 from plait_core.catalog.loading import OWN_VERSIONS
 from plait_core.catalog.records import filterable
+from plait_core.catalog.rows import batched
 from plait_core.catalog.schema import documents, passages, publications, versions
 from plait_core.filters import metadata_matches
 from plait_core.indexes.protocols import STORED_VECTOR, Vector

@@ -171,20 +171,23 @@ def start_first_generation(database: Database, collection_id: int, recipe: Recip
         return collection.generation_id
 
 
+def delete_contents(connection: Connection, collection_id: int, dropped: list[GenerationRecord]) -> None:
+    """Every row of the collection but its own, and those of its generations, which must be `DROPPED` by now."""
+    for table in schema.METADATA.tables.values():
+        if "collection_id" in table.c:
+            connection.execute(table.delete().where(table.c.collection_id == collection_id))
+        elif "generation_id" in table.c and table is not collections:
+            connection.execute(table.delete().where(table.c.generation_id.in_([each.id for each in dropped])))
+
+
 def delete_collection(database: Database, collection_id: int) -> list[GenerationRecord]:
     """Remove every row of the collection, and give the generations whose indexes are now to be dropped."""
     with locked(database, collection_id) as (connection, collection):
         audit.record(connection, "collection_delete", collection=collection.name)
         dropped = read_generations(connection, generations.c.collection_id == collection_id)
-        for table in schema.METADATA.tables.values():
-            if table is collections:
-                connection.execute(table.delete().where(table.c.id == collection_id))
-            elif table is generations:
-                connection.execute(
-                    table.update().where(table.c.collection_id == collection_id).values(collection_id=DROPPED)
-                )
-            elif "collection_id" in table.c:
-                connection.execute(table.delete().where(table.c.collection_id == collection_id))
-            elif "generation_id" in table.c:
-                connection.execute(table.delete().where(table.c.generation_id.in_([g.id for g in dropped])))
+        connection.execute(
+            generations.update().where(generations.c.collection_id == collection_id).values(collection_id=DROPPED)
+        )
+        delete_contents(connection, collection_id, dropped)
+        connection.execute(collections.delete().where(collections.c.id == collection_id))
         return dropped

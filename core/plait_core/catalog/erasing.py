@@ -11,7 +11,8 @@ from sqlalchemy import Connection
 from plait_core.access import DEFAULT_TENANT
 from plait_core.catalog import schema
 from plait_core.catalog.collections import CollectionRecord, generation_ids
-from plait_core.catalog.database import Database, batched
+from plait_core.catalog.database import Database
+from plait_core.catalog.rows import batched
 from plait_core.catalog.schema import documents, judgments, operations, work
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ import sqlalchemy as sql
 from sqlalchemy import Connection
 
 from plait_core import clock
-from plait_core.catalog.database import batched, fetch, upsert
 from plait_core.catalog.queue import unparked
+from plait_core.catalog.rows import batched, fetch, upsert
 from plait_core.catalog.schema import job_items, jobs, work
 from plait_core.errors import NotFound, shown
 from plait_core.metadata import DAY

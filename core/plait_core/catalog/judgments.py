@@ -6,7 +6,7 @@ import orjson
 from pydantic_core import from_json
 from sqlalchemy import Connection
 
-from plait_core.catalog.database import insert
+from plait_core.catalog.rows import insert
 from plait_core.catalog.schema import judgments
 from plait_core.operations.reindex import JudgedQuery
 

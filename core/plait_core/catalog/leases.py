@@ -16,9 +16,10 @@ from sqlalchemy import Connection
 from plait_core import clock
 from plait_core.catalog import erasing, jobs, publishing, queue
 from plait_core.catalog.collections import GenerationRecord, generation_ids, locked
-from plait_core.catalog.database import Database, as_dicts, upsert
+from plait_core.catalog.database import Database
 from plait_core.catalog.publishing import Publication
 from plait_core.catalog.queue import Change, Lane, dump_strays, strays_of
+from plait_core.catalog.rows import as_dicts, upsert
 from plait_core.catalog.schema import work
 from plait_core.catalog.statistics import refresh_statistics
 from plait_core.settings import Settings

@@ -7,8 +7,8 @@ import sqlalchemy as sql
 from sqlalchemy import Connection
 
 from plait_core.access import load_access
-from plait_core.catalog.database import batched, fetch
 from plait_core.catalog.records import Record, Version
+from plait_core.catalog.rows import batched, fetch
 from plait_core.catalog.schema import documents, versions
 
 Condition = sql.ColumnElement[bool]

@@ -12,9 +12,9 @@ from sqlalchemy import Connection
 
 from plait_core.access import Access, load_access
 from plait_core.catalog.collections import GenerationRecord, generation_ids, read_generations
-from plait_core.catalog.database import batched, fetch, insert, listed, upsert
 from plait_core.catalog.loading import load_records
 from plait_core.catalog.queue import Lane, read_rows
+from plait_core.catalog.rows import batched, fetch, insert, listed, upsert
 from plait_core.catalog.schema import documents, generations, passages, publications, work
 from plait_core.models.spec import ModelSpec
 

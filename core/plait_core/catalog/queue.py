@@ -13,8 +13,9 @@ from sqlalchemy import Connection
 
 from plait_core import clock
 from plait_core.catalog.collections import CollectionRecord, generation_ids
-from plait_core.catalog.database import Database, as_dicts, batched, upsert
+from plait_core.catalog.database import Database
 from plait_core.catalog.loading import OWN_VERSIONS
+from plait_core.catalog.rows import as_dicts, batched, upsert
 from plait_core.catalog.schema import collections, documents, generations, operations, versions, work
 from plait_core.operations.base import UNFINISHED
 from plait_core.operations.reindex import SWITCHING

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from plait_core.access import load_access
 from plait_core.catalog.checking import Viewpoint
 from plait_core.catalog.collections import GenerationRecord
-from plait_core.catalog.database import batched
+from plait_core.catalog.rows import batched
 from plait_core.catalog.schema import documents, passages
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from sqlalchemy import Connection
 
-from plait_core.catalog.database import batched, upsert
+from plait_core.catalog.rows import batched, upsert
 from plait_core.catalog.schema import source_revisions
 
 TenantAndId = tuple[str, str]

@@ -45,5 +45,6 @@ def _is_outgrown(connection: Connection, table: sql.Table, owner_id: int) -> boo
 @cache
 def _analysing(table: sql.Table) -> str:
     """Only the columns by which rows are found, which spares it the texts."""
-    names = {column.name for index in (table.primary_key, *table.indexes) for column in index.columns}
+    columns = (*table.primary_key.columns, *(column for index in table.indexes for column in index.columns))
+    names = {column.name for column in columns}
     return f"ANALYZE (SKIP_LOCKED) {table.name} ({', '.join(sorted(names))})"

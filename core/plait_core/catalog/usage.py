@@ -12,7 +12,8 @@ from sqlalchemy import Connection
 
 from plait_core import clock, search_ids
 from plait_core.catalog.audit import digest_of, first_id_at, time_of
-from plait_core.catalog.database import Database, batched, insert_as_json, upsert
+from plait_core.catalog.database import Database
+from plait_core.catalog.rows import batched, insert_as_json, upsert
 from plait_core.catalog.schema import collections, feedback, searches
 from plait_core.metadata import DAY
 from plait_core.usage import Event, KeptQueries

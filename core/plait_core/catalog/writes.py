@@ -14,10 +14,11 @@ from plait_core.analysis.languages import stemming_language
 from plait_core.catalog import audit, jobs, publishing, source_revisions
 from plait_core.catalog.audit_changes import record_changes
 from plait_core.catalog.collections import CollectionRecord, locked
-from plait_core.catalog.database import Database, batched, update, upsert
+from plait_core.catalog.database import Database
 from plait_core.catalog.loading import load_by_id, scan
 from plait_core.catalog.queue import EMBEDDING_COST, Change, Lane, enqueue, waiting_keys
 from plait_core.catalog.records import UNLABELLED, Record
+from plait_core.catalog.rows import batched, update, upsert
 from plait_core.catalog.schema import documents, versions
 from plait_core.catalog.source_revisions import TenantAndId
 from plait_core.catalog.statistics import refresh_statistics

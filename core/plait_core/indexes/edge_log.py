@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from plait_core.indexes.edge_shards import sync
+from plait_core.disk import sync
 
 # Bounds what a load has to replay, and what Edge keeps in memory.
 _POINTS_PER_FLUSH = 10_000

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from plait_core.disk import sync
+
 _POINTER = "current"
 _NONE_YET = b"none yet"
 _GRAPH_DIGEST = "graph.sha256"
@@ -40,14 +42,6 @@ def current_shard(folder: Path) -> Path:
     if not _SHARD_NAME.fullmatch(name) or not any((folder / name / "segments").iterdir()):
         raise ValueError(f"{folder / _POINTER} names no shard")
     return folder / name
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def sync_all(shard: Path) -> None:

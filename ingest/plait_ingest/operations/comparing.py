@@ -8,10 +8,11 @@ import sqlalchemy as sql
 from sqlalchemy import Connection
 
 from plait_core.catalog.collections import read_collection
-from plait_core.catalog.database import Database, batched
+from plait_core.catalog.database import Database
 from plait_core.catalog.loading import load_records
 from plait_core.catalog.publishing import SLOT_BITS, load_publications
 from plait_core.catalog.records import Record
+from plait_core.catalog.rows import batched
 from plait_core.catalog.schema import documents, passages, work
 from plait_core.indexes.digests import as_stored, label_digests
 from plait_core.indexes.protocols import LAST_KEY, Index, StoredEntry, Vector

@@ -14,9 +14,9 @@ from plait_core.access import Owner
 from plait_core.analysis.languages import ENGLISH
 from plait_core.analysis.terms import terms_of, tokens_of
 from plait_core.catalog import judgments
-from plait_core.catalog.database import batched
 from plait_core.catalog.loading import OWN_VERSIONS
 from plait_core.catalog.publishing import SLOT_BITS
+from plait_core.catalog.rows import batched
 from plait_core.catalog.schema import documents, versions
 from plait_core.errors import EngineError, ModelError, ModelMismatch, Unavailable
 from plait_core.indexes.protocols import KeywordQuery, Match

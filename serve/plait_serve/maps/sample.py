@@ -7,7 +7,7 @@ import numpy as np
 
 from plait_core.catalog import sampling
 from plait_core.catalog.checking import CheckedPassage
-from plait_core.catalog.database import batched
+from plait_core.catalog.rows import batched
 from plait_core.errors import EngineError
 from plait_serve.sight import Sight
 
