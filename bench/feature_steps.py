@@ -45,6 +45,7 @@ class Site:
     docs: Any = None
     url: str = ""
     agents_key: str = ""
+    reindexed: bool = False
     held: ExitStack = field(default_factory=ExitStack)
     """Closed after each feature."""
 
@@ -215,6 +216,17 @@ def _restore(site: Site) -> Step:
     return Step(lambda: site.docs.restore(file, overwrite=True), ["restore", file, "--overwrite"])
 
 
+def _rollback(site: Site) -> Step:
+    if not site.reindexed:
+        site.run(_reindex(site))
+    return _plain("rollback", site)
+
+
+def _reindex(site: Site) -> Step:
+    site.reindexed = True
+    return _plain("reindex", site)
+
+
 def _evaluate(site: Site) -> Step:
     return Step(lambda: evaluate(site.docs, site.judgments, candidates=True), ["eval", site.judged])
 
@@ -284,7 +296,8 @@ FEATURES = {
     "backup": Feature(partial(_to_file, "backup"), linear=True, length="long"),
     # It has to write every file anew.
     "purge": Feature(partial(_remove, "purge"), linear=True, length="very long"),
-    "reindex, embedding nothing": Feature(partial(_plain, "reindex"), linear=True, length="very long"),
+    "reindex, embedding nothing": Feature(_reindex, linear=True, length="very long"),
+    "rollback": Feature(_rollback, linear=True, length="very long"),  # It counts what the other generation holds.
     # Last, since it leaves a graph being built.
     "restore": Feature(_restore, linear=True, length="very long"),
 }

@@ -45,7 +45,7 @@ GROWTH = 10
 SMALLEST = 1500  # A map shows as many.
 _FEWEST_RUNS, _MOST_RUNS, _SECONDS = 3, 20, 0.4
 _DOCUMENTS_PER_SEARCH = 10
-_LONG_JOBS = ("verify", "export", "backup", "purge", "reindex", "restore")
+_LONG_JOBS = ("verify", "export", "backup", "purge", "reindex", "rollback", "restore")
 
 Times = dict[Face, list[float]]
 """Seconds at the smaller size and, if it was run, at the larger."""

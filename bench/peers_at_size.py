@@ -92,7 +92,7 @@ def main() -> None:
     parser.add_argument("--only", action="append", choices=CONTENDERS, help="The others' kept figures are shown.")
     parser.add_argument("--shares", type=float, nargs="+", default=[0.01, 0.1, 0.5, 1])
     parser.add_argument("--recall", type=float, default=0.97, help="What the tuned peer must reach.")
-    parser.add_argument("--seconds", type=float, default=6, help="For each caller. At least 20 searches are timed.")
+    parser.add_argument("--seconds", type=float, default=25, help="For each caller. At least 20 searches are timed.")
     parser.add_argument("--queries", type=Path, help="Other queries: a queries.jsonl in BEIR's layout.")
     parser.add_argument("--peers-python", default=".venv-peers/bin/python")
     given = parser.parse_args()
@@ -132,6 +132,8 @@ def main() -> None:
             results.pop(name, None)
             failed.append(name)
     print_ratios(results)
+    if given.only:
+        say("These ratios compare different runs.")
     if failed:
         sys.exit(f"Failed, and left out of the ratios: {'; '.join(failed)}")
 

@@ -5,7 +5,7 @@ python -m bench.scale search REAL                  recall, latency and memory fo
 python -m bench.scale load FOLDER --real REAL      1,000,000 passages with derived vectors; goes on where it stopped
 python -m bench.scale search FOLDER
 python -m bench.scale ingest FOLDER                the whole pipeline beside the bare encoder
-python -m bench.scale access FOLDER                an access change on what `ingest` made
+python -m bench.scale access FOLDER                an access change on what `ingest` made, or on 10,000 of any other
 
 With --servers the catalog and the keyword index are on PLAIT_TEST_POSTGRES_URL and PLAIT_TEST_OPENSEARCH_URL, which
 `python -m infra.services up` prints. `drop FOLDER --servers` removes them there.

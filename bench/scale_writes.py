@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import plait
-from bench.corpus import entries, groups_of
+from bench.corpus import GROUPS, entries, groups_of
 from bench.derived import Derived
 from bench.scale_place import Place, finish_graph, insides, say
 from plait_core.models.encoder import Encoder
@@ -16,6 +16,7 @@ from plait_core.reports import Report
 
 _PROGRESS_SECONDS = 20
 _BARE_SHARE = 10
+_CHANGED = 10_000
 
 
 def _clocks() -> np.ndarray[tuple[int], np.dtype[np.float64]]:
@@ -84,23 +85,27 @@ def ingest(place: Place, count: int, joined: int) -> None:
 
 
 def access(place: Place) -> None:
-    count, ingesting = place.notes["ingest"]
-    ids = [f"e{number}" for number in range(count)]
-    old, new = (f"group:{secrets.token_hex(4)}" for _ in range(2))
+    """The first run on a folder is the hardest: no two documents had the same access, and all were in any graph."""
+    count, ingesting = place.notes.get("ingest", (_CHANGED, None))
+    ids, group = {f"e{number}" for number in range(count)}, f"group:{secrets.token_hex(4)}"
+    before, after = plait.Caller(f"group:{number}" for number in range(GROUPS)), plait.Caller([group])
     with place.open() as docs:
 
-        def found(group: str) -> list[int]:
-            caller = plait.Caller([group])
-            return [len(docs.search("small tree", caller=caller, mode=mode).hits) for mode in ("keyword", "dense")]
+        def finds_them(caller: plait.Caller) -> list[bool]:
+            results = (docs.search("small tree", caller=caller, mode=mode, k=100) for mode in ("keyword", "dense"))
+            return [not ids.isdisjoint(hit.id for hit in result.hits) for result in results]
 
-        assert not docs.set_access(ids, allow=[old]).pending and all(found(old)) and not any(found(new))
+        assert all(finds_them(before)) and not any(finds_them(after))
         started = time.perf_counter()
-        job = docs.set_access(ids, allow=[new], wait=False).job
+        job = docs.set_access(list(ids), allow=[group], wait=False).job
         committed = time.perf_counter() - started
-        assert job and not any(found(old)), "A revoke did not hold at once."
-        while docs.job(job).pending:
-            time.sleep(0.01)
+        assert job and docs.job(job, wait=3600).indexed == count
         seconds = time.perf_counter() - started
-        assert all(found(new)) and docs.verify().clean
+        assert all(finds_them(after)) and not any(finds_them(before)) and docs.verify().clean
+        # Apart, since searching would slow the change that is timed.
+        job = docs.set_access(list(ids), allow=["group:0"], wait=False).job
+        assert job and not any(finds_them(after)), "A revoke did not hold at once."
+        docs.job(job, wait=3600)
     say(f"Access to {count:,} documents: held after {committed:.2f} s, and in both indexes after {seconds:.2f} s")
-    say(f"That is {ingesting / seconds:.0f}x faster than ingesting them, which took {ingesting:.1f} s")
+    if ingesting:
+        say(f"That is {ingesting / seconds:.0f}x faster than ingesting them, which took {ingesting:.1f} s")

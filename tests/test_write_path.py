@@ -3,11 +3,13 @@
 import json
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 from unittest.mock import patch
 
 import pytest
+import sqlalchemy as sql
 
 import plait
 from plait_core import clock
@@ -89,6 +91,43 @@ def test_a_worker_whose_lease_was_taken_over_damages_nothing(docs, part, method)
     assert overtaken_by(lambda: docs.set_access("memo", allow="legal", wait=False)) == 2
     assert found(docs, "policy", plait.Caller("legal")) == ["anchor", "memo"]
     assert overtaken_by(lambda: docs.delete(["memo"], wait=False)) == 1
+
+
+@pytest.mark.parametrize("part", ["keyword", "vector"])
+def test_a_worker_that_is_overtaken_while_it_relabels_damages_nothing(docs, part):
+    docs.add([memo("first")])
+    for write, passages in (
+        (lambda: docs.set_access("memo", allow="sales", wait=False), 2),
+        (lambda: docs.add([memo("second")], wait=False), 2),
+        (lambda: docs.delete(["memo"], wait=False), 1),
+    ):
+        with stalled():
+            docs.set_access("memo", allow="legal", wait=False)
+            index = getattr(generation_of(docs), part)
+            with meanwhile(index, "relabel", lambda write=write: (write(), expire_leases(docs))):
+                work_once(docs)
+        assert settle(docs).passages == passages
+        assert docs.verify().clean
+
+
+def test_an_access_change_writes_a_passage_that_an_index_has_lost_and_no_other(docs):
+    docs.add(notes(2))
+    vector = generation_of(docs).vector
+    lost = vector.scan(0, 2**63 - 1, 3)[-1].key
+    vector.remove([lost])
+    with patch.object(vector, "upsert", wraps=vector.upsert) as upsert:
+        docs.job(docs.set_access(["note-0000", "note-0001"], allow="legal").job, wait=60)
+    assert [entry.key for call in upsert.call_args_list for entry in call.args[0]] == [lost]
+    assert found(docs, "policy", plait.Caller("legal")) == ["anchor", "note-0000", "note-0001"]
+
+
+def test_documents_that_together_pass_sqlites_limit_on_a_value_can_be_revoked(tmp_path):
+    with plait.open(tmp_path) as docs:
+        docs.add({**note, "metadata": {"blob": "x" * 40_000}} for note in notes(4))
+        engine = store_of(docs).database._engine
+        sql.event.listen(engine, "checkout", lambda raw, *_: raw.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 100_000))
+        assert docs.set_access([note["id"] for note in notes(4)], allow="legal").indexed == 4
+        assert found(docs, "policy", ANA) == []
 
 
 def test_a_worker_that_learns_it_lost_a_document_stops_writing_it(docs):

@@ -1,14 +1,16 @@
 """A batch whose text has not changed, as after a change of access. The indexes are given only its labels."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
 from typing import Self
 
 from plait_core.catalog import publishing
 from plait_core.catalog.collections import GenerationRecord
 from plait_core.catalog.database import Database
 from plait_core.catalog.loading import load_records
-from plait_core.catalog.publishing import SLOT_BITS, Publication
+from plait_core.catalog.publishing import Publication
 from plait_core.catalog.records import Record
 from plait_core.catalog.schema import documents
 from plait_core.indexes.protocols import KeywordEntry, VectorEntry
@@ -47,9 +49,7 @@ class Relabelling:
 
     def entries(self, keys: Collection[int]) -> Iterator[tuple[KeywordEntry, VectorEntry]]:
         """Whole, for the passages that an index cannot relabel."""
-        wanted = set(keys)
         with self._database.reading() as connection:
-            whole = publishing.load_publications(connection, self._generation_id, {key >> SLOT_BITS for key in wanted})
-        for key, publication in whole.items():
-            passages = [passage for passage in publication.passages if passage.key in wanted]
-            yield from entries_of(self._records[key], replace(publication, passages=passages))
+            passages = publishing.load_passages(connection, self._generation_id, keys)
+        for key, own in groupby(passages, attrgetter("document_key")):
+            yield from entries_of(self._records[key], Publication(key, passages=list(own)))

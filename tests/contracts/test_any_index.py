@@ -145,7 +145,7 @@ def test_only_prepare_creates_the_index(engine):
     index = engine.open()
     for use in (
         lambda: index.upsert([engine.entry(1)]),
-        lambda: relabel(engine, index, {1: labels()}),
+        lambda: index.relabel({1: labels()}) and engine.name == "opensearch" and index.count(),  # It asks nothing.
         lambda: index.remove([1]),
         lambda: engine.find(index),
         index.count,

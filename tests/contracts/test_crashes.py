@@ -20,7 +20,8 @@ def write_for_ever(name, overrides, first, pipe):
     for batch in itertools.count(first):
         keys = range(batch * BATCH, (batch + 1) * BATCH)
         index.upsert([engine.entry(key, labels(tags=["draft"])) for key in keys])
-        index.upsert([engine.entry(key, labels(document=[str(batch)])) for key in keys])
+        index.upsert([engine.entry(key, labels(document=[str(batch)], tags=["draft"])) for key in keys])
+        index.relabel(dict.fromkeys(keys, labels(document=[str(batch)])))
         index.remove(keys[:1])
         pipe.send(batch)
         if not engine.is_keyword:

@@ -63,7 +63,8 @@ def held_in_mid_copy(index):
 def test_searches_and_writes_go_on_during_a_build_and_are_kept(engine):
     index = filled(engine)
     with held_in_mid_copy(index):
-        index.upsert([engine.entry(key, labels(allow=["legal"])) for key in (1, 599, *range(700, 1000))])
+        index.upsert([engine.entry(key, labels(allow=["legal"])) for key in (599, *range(700, 1000))])
+        index.relabel({1: labels(allow=["legal"])})
         index.remove([2, 598])
         assert (len(engine.find(index, has("allow", ["legal"]))), in_graph(index)) == (302, 0)
     index.optimize(lambda: None)

@@ -9,6 +9,7 @@ import threading
 import time
 from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import patch
 
 import httpx2
 import pytest
@@ -17,6 +18,7 @@ from infra.services import HOST, free_port
 from plait_core.errors import EngineError, InvalidSettings, Unavailable
 from plait_core.indexes.factory import keyword_index, vector_index
 from plait_core.metadata import tags_and_numbers
+from plait_core.predicates import has
 from plait_core.settings import load_settings
 from tests.contracts.engines import TENANT, keys_of, labels, passage, vector, words
 from tests.contracts.test_keyword_index import assert_ranked_as, bm25, random_passages
@@ -323,3 +325,17 @@ def test_a_full_disk_makes_writes_wait_while_searches_go_on(engine):
         index.upsert([passage(2, "bonus")])
     assert index.prepare() is False
     assert keys_of(search("opensearch", index)) == [1]
+
+
+@on_qdrant
+def test_labels_that_timed_out_and_arrive_late_are_undone_by_the_next(engine):
+    index = engine.create()
+    index.upsert([engine.entry(1, labels(allow=["hr"]))])
+    write = index._write
+    with patch.object(index, "_write", side_effect=Unavailable("Logged.")) as late, pytest.raises(Unavailable):
+        index.relabel({1: labels(allow=["legal"], deny=["kim"])})
+    with patch.object(index, "_write") as later:
+        index.relabel({1: labels(allow=["hr"])})
+    for call in (*late.call_args_list, *later.call_args_list):
+        write(*call.args)
+    assert [engine.find(index, has(*test)) for test in (("allow", ["hr"]), ("deny", ["kim"]))] == [[1], []]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import Any
 
 import orjson
@@ -80,13 +81,21 @@ def versions_of_passages(
     return found
 
 
+def _passages(connection: Connection, where: sql.ColumnElement[bool]) -> list[Passage]:
+    query = sql.select(*(passages.c[column.name] for column in fields(Passage))).where(where)
+    loaded = (Passage(*row) for row in connection.execute(query).all())
+    return sorted(loaded, key=attrgetter("document_key", "label", "position"))
+
+
+def load_passages(connection: Connection, generation_id: int, keys: Collection[int]) -> list[Passage]:
+    """Those of one document come together."""
+    return _passages(connection, (passages.c.generation_id == generation_id) & passages.c.key.in_(keys))
+
+
 def load_publications(connection: Connection, generation_id: int, keys: Collection[int]) -> dict[int, Publication]:
     contents = published_contents(connection, generation_id, keys)
     found = {key: Publication(key, contents=contents.get(key, {})) for key in keys}
-    query = sql.select(*(passages.c[column.name] for column in fields(Passage)))
-    order = (passages.c.document_key, passages.c.label, passages.c.position)
-    for row in connection.execute(query.where(_of(passages, generation_id, keys)).order_by(*order)).all():
-        passage = Passage(*row)
+    for passage in _passages(connection, _of(passages, generation_id, keys)):
         found[passage.document_key].passages.append(passage)
     return found
 

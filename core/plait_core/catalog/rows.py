@@ -1,6 +1,7 @@
 """Reading and writing many rows at once, in the way that suits each database."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import islice
 from operator import itemgetter
@@ -9,7 +10,7 @@ from typing import Any, TypeVar, cast
 import orjson
 import sqlalchemy as sql
 from pydantic_core import from_json
-from sqlalchemy import Connection
+from sqlalchemy import Connection, exc
 from sqlalchemy.dialects import sqlite
 
 _VALUES_PER_STATEMENT = 5000
@@ -31,16 +32,15 @@ def streamed(connection: Connection, query: sql.Executable) -> sql.CursorResult[
 
 
 def fetch(connection: Connection, query: sql.Select[*tuple[Any, ...]]) -> Sequence[Sequence[Any]]:
-    """Many short rows of text and whole numbers, in any order.
+    """Many rows of text and whole numbers, in any order.
 
     SQLite's driver gives up the GIL for each row, and winning it back costs more than the row. So all come as one.
     """
-    if connection.dialect.name != "sqlite":
-        return connection.execute(query).all()
-    rows: list[list[Any]] = from_json(
-        connection.execute(sql.select(sql.func.json_group_array(sql.func.json_array(*query.subquery().c)))).scalar_one()
-    )
-    return rows
+    if connection.dialect.name == "sqlite":
+        as_one = sql.select(sql.func.json_group_array(sql.func.json_array(*query.subquery().c)))
+        with suppress(exc.DataError):  # A value may have a gigabyte at most.
+            return cast(list[list[Any]], from_json(connection.execute(as_one).scalar_one()))
+    return connection.execute(query).all()
 
 
 def as_dicts(connection: Connection, query: sql.Select[*tuple[Any, ...]]) -> list[dict[str, Any]]:

@@ -148,7 +148,7 @@ class EdgeIndex:
             for start in range(0, len(keys), POINTS_PER_CALL):
                 with self.opened() as shard:
                     stored = payloads_named(shard, keys[start : start + POINTS_PER_CALL])
-                    for alike, fields in shared.payload_changes(stored, labels):
+                    for alike, fields in shared.payload_changes(labels, stored):
                         for field, values in self._universal.items():
                             values.intersection_update(fields.get(field, values))
                         shard.update(edge.UpdateOperation.set_payload(list(alike), fields))

@@ -97,13 +97,14 @@ class QdrantIndex:
         self._write_points("PUT", "points", points)
 
     def relabel(self, labels: Mapping[int, Labels]) -> list[int]:
-        body = {"ids": list(labels), "with_payload": True, "with_vector": False}
+        body = {"ids": list(labels), "with_payload": False, "with_vector": False}
         points = self._server.field(self._request("POST", f"{self._path}/points", encode(body)), "result")
-        stored = {point["id"]: point.get("payload") or {} for point in points}
+        # What a read shows cannot be built on: a write that timed out may yet be applied, or be on one replica only.
+        stored = {point["id"]: shared.UNKNOWN_PAYLOAD for point in points}
         # By filter, since naming a point that has just been removed would fail the whole request.
         operations = (
             {"set_payload": {"payload": fields, "filter": {"must": [{"has_id": keys}]}}}
-            for keys, fields in shared.payload_changes(stored, labels)
+            for keys, fields in shared.payload_changes(labels, stored)
         )
         for batch in batches(map(encode, operations)):
             self._write("POST", "points/batch", b'{"operations":[%b]}' % b",".join(batch))

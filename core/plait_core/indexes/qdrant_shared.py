@@ -42,6 +42,8 @@ PAYLOAD_INDEXES: dict[str, dict[str, Any]] = {
     "numbers[].key": _KEYWORD,
     "numbers[].value": {"type": "float", "enable_hnsw": False},
 }
+UNKNOWN_PAYLOAD: Payload = dict.fromkeys((*get_args(KeywordField), "numbers"))
+"""Differs from any labels in every field."""
 
 
 def score_sign(similarity: Similarity) -> int:
@@ -65,11 +67,15 @@ def payload_of(labels: Labels) -> Payload:
     return payload
 
 
-def payload_changes(stored: Mapping[int, Payload], labels: Mapping[int, Labels]) -> list[tuple[list[int], Payload]]:
-    """The fields to set, and on which points. Those that change alike take one operation, as most do."""
+def payload_changes(labels: Mapping[int, Labels], known: Mapping[int, Payload]) -> list[tuple[list[int], Payload]]:
+    """The fields to set, and on which of the `known` points. Those that change alike take one operation, as most do.
+
+    A field is left out where the point is known to have that value already.
+    """
     changes: dict[bytes, tuple[list[int], Payload]] = {}
-    for key, old in stored.items():
+    for key, old in known.items():
         new: Payload = {field: [] for field in old} | payload_of(labels[key])
+        new.pop("document", None)  # It follows from the key.
         if changed := {field: value for field, value in new.items() if value != old.get(field)}:
             changes.setdefault(orjson.dumps(changed), ([], changed))[0].append(key)
     return list(changes.values())
