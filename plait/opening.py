@@ -28,6 +28,8 @@ class _Shared:
 
 _folders: dict[Path, _Shared] = {}
 _folders_lock = threading.Lock()
+# Held here, or the garbage collector would close a forgotten collection: in any thread, and under any lock.
+_unclosed: set[ExitStack] = set()
 
 
 def _enter_folder(settings: Settings) -> _Shared:
@@ -68,6 +70,8 @@ def _close_forgotten() -> None:
     """Workers must leave native code before the interpreter is torn down."""
     for shared in list(_folders.values()):
         shared.resources.close()
+    for resources in list(_unclosed):
+        resources.close()
 
 
 def open(
@@ -106,4 +110,6 @@ def open_with(settings: Settings, collection: str, model: str | os.PathLike[str]
     with ExitStack() as resources:
         hub = resources.enter_context(shared_hub(settings))
         service = hub.collection(collection, create=create, model=None if model is None else os.fspath(model))
-        return Collection(collection, service, hub.operations, hub.audit, settings, resources.pop_all().close)
+        _unclosed.add(kept := resources.pop_all())
+        kept.callback(_unclosed.discard, kept)
+        return Collection(collection, service, hub.operations, hub.audit, settings, kept.close)

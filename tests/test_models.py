@@ -3,13 +3,15 @@
 import shutil
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
 import plait
 from plait import OWNER, Document
+from plait_core.analysis.languages import detect_language
 from plait_core.models.cache import export_of
-from plait_core.models.choice import choose_model, languages_of
+from plait_core.models.choice import choose_model
 from plait_core.models.torch_runner import load_original
 from plait_core.settings import load_settings
 from plait_core.settings.general import DEFAULT_MODEL, MULTILINGUAL_MODEL
@@ -164,7 +166,7 @@ def test_with_the_model_cached_nothing_needs_torch_or_the_network(tmp_path, monk
 )
 def test_the_first_documents_choose_the_model(english, german, expected):
     texts = [" ".join(TEXTS)] * english + [GERMAN] * german
-    model, note = choose_model(languages_of([Document(id="x", text=text) for text in texts]))
+    model, note = choose_model(Counter(filter(None, map(detect_language, texts))))
     assert model == expected
     assert expected in note.message
 

@@ -69,7 +69,8 @@ class InputModel(BaseModel):
 
     @classmethod
     def _problem(cls, error: ValidationError) -> InvalidInput:
-        return describe(error.errors(), f"The {cls.model_config.get('title') or 'request'}", cls.model_fields)
+        offered = (name for name in cls.model_fields if name != "synced")  # Only a sync sends that one.
+        return describe(error.errors(), f"The {cls.model_config.get('title') or 'request'}", offered)
 
 
 class PublicModel(InputModel):

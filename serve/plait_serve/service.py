@@ -1,5 +1,6 @@
 """Every operation on a collection, with the engines behind it. The Python API and the HTTP routes call this."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
@@ -9,6 +10,7 @@ from plait_core.access import OWNER, AccessChange, Owner, Reader
 from plait_core.catalog import jobs, queue, reads
 from plait_core.catalog.checking import Viewpoint
 from plait_core.catalog.collections import CollectionRecord, read_collection, start_first_generation
+from plait_core.catalog.records import language_of
 from plait_core.catalog.writes import Write, ids_matching, writing
 from plait_core.dispatch import Dispatcher, awaited
 from plait_core.documents import Document
@@ -23,7 +25,7 @@ from plait_core.errors import (
 )
 from plait_core.filters import parse_filter
 from plait_core.models.cache import canonical_name, export_of
-from plait_core.models.choice import choose_model, language_warnings, languages_of
+from plait_core.models.choice import choose_model, language_warnings
 from plait_core.ranking import plan_of
 from plait_core.reports import Page, Problem, Report, Status, StoredDocument
 from plait_core.requests import (
@@ -118,7 +120,8 @@ class CollectionService:
                 accepted.append(document)
             except InvalidInput as error:
                 failures.append(Problem(document.id, error.code, str(error)))
-        languages = languages_of(accepted)
+        detected = [language_of(document) for document in accepted]
+        languages = Counter(filter(None, detected))
         if generation := self.current()[1]:
             self._check_backlog(generation)
         elif accepted:
@@ -128,7 +131,7 @@ class CollectionService:
                 notes.append(note)
         if generation:
             notes += language_warnings(generation.record.recipe.model.name, languages, self._collection.name)
-        report = self._write(job, tenant, lambda write: write.add(accepted))
+        report = self._write(job, tenant, lambda write: write.add(accepted, detected))
         report.failures += failures
         report.notes += notes
         return report

@@ -48,6 +48,11 @@ def test_word_has_pages_where_all_its_breaks_are_known(body, stated, pages):
     assert [page.strip() for page in document("a.docx", making.word_with(body, stated)).text.split("\f")] == pages
 
 
+def test_a_pdf_line_that_starts_with_the_end_of_a_sentence_is_no_list_item():
+    expenses = Path(__file__).parents[2] / "examples/handbook/everyone/expenses.pdf"
+    assert "up to EUR 75 each time. Claims older" in document("a.pdf", expenses.read_bytes()).text
+
+
 @pytest.mark.parametrize("repeats", [0, 1])
 def test_a_ruled_pdf_table_has_its_rows_and_its_header_on_each_page(repeats):
     rows = [["Grade", "City", "Limit"], *([f"G{n}", f"Upper\ntown {n}", f"({n}0 EUR)"] for n in range(30))]

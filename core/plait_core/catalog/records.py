@@ -92,11 +92,12 @@ class Record:
     def copy(self) -> "Record":
         return replace(self, versions={label: replace(version) for label, version in self.versions.items()})
 
-    def write(self, document: Document, now: int) -> None:
+    def write(self, document: Document, language: str | None, now: int) -> None:
+        """`language` is what `language_of` gives."""
         current = self.in_force(now)
         label = document.version or (current.label if current else UNLABELLED)
         old = self.versions.get(label)
-        new = self._version_from(document, label, old, now)
+        new = self._version_from(document, language, label, old, now)
         if new != old:
             self.versions[label] = new
             self._end_periods()
@@ -126,7 +127,9 @@ class Record:
             for other in self.versions.values()
         )
 
-    def _version_from(self, document: Document, label: str, old: Version | None, now: int) -> Version:
+    def _version_from(
+        self, document: Document, language: str | None, label: str, old: Version | None, now: int
+    ) -> Version:
         if document.valid_from:
             valid_from = clock.to_millis(document.valid_from)
         elif old and document.synced and old.valid_from != ALWAYS:
@@ -149,7 +152,7 @@ class Record:
             updated_at=now,
             content_hash=content_hash,
             size=len(document.text),
-            language=old.language if old and keeps_language else language_of(document),
+            language=old.language if old and keeps_language else language,
             source=document.source,
             sync_stamp=document.synced.stamp if document.synced else None,
             url=document.url,

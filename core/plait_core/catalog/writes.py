@@ -57,17 +57,18 @@ class Write:
         kind = "added" if old is None else "unchanged" if new == old else "updated" if new.versions else "deleted"
         self.counts[kind] += 1
 
-    def add(self, batch: Sequence[Document]) -> None:
+    def add(self, batch: Sequence[Document], languages: Sequence[str | None]) -> None:
+        """Each one's language is detected beforehand, while no other writer has to wait."""
         for tenant in {document.tenant for document in batch}:
             self._load(tenant, {document.id for document in batch if document.tenant == tenant})
         counted = ((each.tenant, each.id) for each in batch if each.source_revision is not None)
         latest = source_revisions.load(self.connection, self.collection.id, counted)
-        for document in batch:
+        for document, language in zip(batch, languages, strict=True):
             name = (document.tenant, document.id)
             if self._ignores_as_late(name, document.source_revision, latest):
                 continue
             try:
-                self._add_one(document)
+                self._add_one(document, language)
             except Conflict as error:
                 self.failures.append(Problem(document.id, error.code, str(error)))
                 continue
@@ -85,13 +86,13 @@ class Write:
         self.notes.append(Problem(name[1], "late_revision", message))
         return True
 
-    def _add_one(self, document: Document) -> None:
+    def _add_one(self, document: Document, language: str | None) -> None:
         name = (document.tenant, document.id)
         old = self._touched.get(name) or self._stored.get(name)
         if old:
             _check_writer(old, document.synced.root if document.synced else None)
         new = old.copy() if old else Record(self.collection.next_revision(), *name)
-        new.write(document, self.now)
+        new.write(document, language, self.now)
         if len(new.access.require) > MAX_REQUIRED_LISTS:
             hint = "Leave the access fields out of this version."
             raise Conflict(f"It would have more than {MAX_REQUIRED_LISTS} required lists.", hint=hint)

@@ -1,18 +1,15 @@
 """Chooses a new collection's model from its first documents, and notices when the choice no longer fits."""
 
 import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import PurePath
 
-from plait_core.analysis.languages import ENGLISH, detect_language
-from plait_core.documents import Document
+from plait_core.analysis.languages import ENGLISH
 from plait_core.reports import Problem
 from plait_core.settings.general import DEFAULT_MODEL, MULTILINGUAL_MODEL
 
 # The multilingual model is a little worse on English, so a stray foreign document does not call for it.
 _FOREIGN_SHARE = 0.1
-_SAMPLE_SIZE = 100
 _ENGLISH_ONLY = re.compile(r"english|-en\b|^all-|^multi-qa-|^msmarco-|^e5-", re.IGNORECASE)
 
 
@@ -21,12 +18,6 @@ def _foreign_languages(counts: Mapping[str, int]) -> list[str]:
     foreign = {language: count for language, count in counts.items() if language != ENGLISH}
     enough = sum(foreign.values()) >= _FOREIGN_SHARE * sum(counts.values())
     return sorted(foreign, key=foreign.__getitem__, reverse=True) if enough else []
-
-
-def languages_of(documents: Sequence[Document]) -> Counter[str]:
-    """Counted over an even sample."""
-    sample = documents[:: len(documents) // _SAMPLE_SIZE + 1]
-    return Counter(filter(None, (each.language or detect_language(f"{each.title} {each.text}") for each in sample)))
 
 
 def choose_model(languages: Mapping[str, int]) -> tuple[str, Problem]:

@@ -16,6 +16,7 @@ from plait_ingest.formats.office import run_kreuzberg
 from plait_ingest.formats.pdf_tables import with_tables
 
 _NOT_LETTERS = re.compile(r"[\W_]+")
+_WORD_FOR_A_MARKER = re.compile(r"(?![ivx]+[.)])[a-z]{2,}[.)] ", re.IGNORECASE)  # Not a letter or a Roman numeral.
 # A scan may carry a little real text, such as a stamp or a page number.
 _MOST_LETTERS_ON_A_SCAN = 200
 _SCAN_COVERS = 0.5
@@ -35,7 +36,7 @@ def read_pdf(content: bytes, task: Task) -> Extracted:
     # Kreuzberg's Markdown marks no pages, so it is put together again from the nodes, which know theirs.
     laid_out: dict[int, list[str]] = defaultdict(list)
     for node in result.document["nodes"] if result.document else ():
-        laid_out[node.get("page") or 0].append(_block(node["content"]))
+        _add_block(laid_out[node.get("page") or 0], node["content"])
     plain = {page["page_number"]: page["content"] for page in result.pages or ()}
     pages: list[str] = []
     unread: list[int] = []
@@ -55,6 +56,16 @@ def read_pdf(content: bytes, task: Task) -> Extracted:
         raise ocr.needs_ocr()
     text = markdown.paged(pages)
     return Extracted(text, markdown.title_of(text, result.metadata.get("title")), [_gap(unread)] if unread else [])
+
+
+def _add_block(blocks: list[str], node: Mapping[str, Any]) -> None:
+    """Kreuzberg takes the last word of a sentence for a list's marker, where a line happens to start with it."""
+    if node["node_type"] != "list_item" or not _WORD_FOR_A_MARKER.match(node.get("text") or ""):
+        blocks.append(_block(node))
+    elif blocks and blocks[-1] and not blocks[-1].startswith(("#", "|")):
+        blocks[-1] += f" {markdown.one_line(node['text'])}"
+    else:
+        blocks.append(_block({**node, "node_type": "paragraph"}))
 
 
 def _block(node: Mapping[str, Any]) -> str:
