@@ -1,6 +1,6 @@
 """The last check of a search. The indexes may lag, so only what the catalog confirms now is ever shown."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from plait_core.access import Reader, load_access
 from plait_core.catalog.collections import GenerationRecord
 from plait_core.catalog.loading import OWN_VERSIONS
 from plait_core.catalog.records import filterable
-from plait_core.catalog.rows import batched
+from plait_core.catalog.rows import Lookup, batched
 from plait_core.catalog.schema import documents, passages, publications, versions
 from plait_core.filters import metadata_matches
 from plait_core.indexes.protocols import STORED_VECTOR, Vector
@@ -74,7 +74,7 @@ _CANDIDATES = (
     .join(versions, OWN_VERSIONS & (versions.c.label == passages.c.label))
     .where(passages.c.generation_id == sql.bindparam("generation"))
 )
-_BY_KEY = _CANDIDATES.where(passages.c.key.in_(sql.bindparam("keys", expanding=True)))
+_BY_KEY = Lookup(_CANDIDATES, passages.c.key)
 _BY_POSITION = _CANDIDATES.where(
     passages.c.document_key == sql.bindparam("document"),
     passages.c.label == sql.bindparam("label"),
@@ -94,11 +94,8 @@ def checked_passages(
     connection: Connection, generation: GenerationRecord, view: Viewpoint, keys: Collection[int]
 ) -> dict[int, CheckedPassage]:
     """Those of the passages that are live, readable, in force and inside the filter."""
-    return {
-        passage.key: passage
-        for some in batched(keys)
-        for passage in _check(connection, generation, view, _BY_KEY, keys=some)
-    }
+    pages = (_BY_KEY.rows(connection, some, **_owners(generation)) for some in batched(keys))
+    return {passage.key: passage for rows in pages for passage in _passing(rows, view)}
 
 
 def vectors_of(connection: Connection, generation: GenerationRecord, keys: Collection[int]) -> dict[int, Vector]:
@@ -120,26 +117,24 @@ def checked_range(
 ) -> list[CheckedPassage]:
     """The same, for a run of one version's passages."""
     run = {"document": document, "label": label, "first": positions[0], "last": positions[-1]}
-    return _check(connection, generation, view, _BY_POSITION, **run)
+    return _passing(connection.execute(_BY_POSITION, run | _owners(generation)).all(), view)
 
 
 def checked_opening(
     connection: Connection, generation: GenerationRecord, view: Viewpoint, document_id: str, count: int
 ) -> list[CheckedPassage]:
     """The same, for the first passages of a document."""
-    return _check(connection, generation, view, _BY_DOCUMENT, tenant=view.reader.tenant, id=document_id, count=count)
+    opening = {"tenant": view.reader.tenant, "id": document_id, "count": count}
+    return _passing(connection.execute(_BY_DOCUMENT, opening | _owners(generation)).all(), view)
 
 
-def _check(
-    connection: Connection,
-    generation: GenerationRecord,
-    view: Viewpoint,
-    query: sql.Executable,
-    **values: object,
-) -> list[CheckedPassage]:
-    values.update(collection=generation.collection_id, generation=generation.id)
+def _owners(generation: GenerationRecord) -> dict[str, int]:
+    return {"collection": generation.collection_id, "generation": generation.id}
+
+
+def _passing(rows: Iterable[Sequence[Any]], view: Viewpoint) -> list[CheckedPassage]:
     reader, passed = view.reader, []
-    for tenant, access, access_of_text, state, valid_to, *shown, metadata in connection.execute(query, values).all():
+    for tenant, access, access_of_text, state, valid_to, *shown, metadata in rows:
         passage = CheckedPassage._make((*shown, from_json(metadata)))
         if (
             tenant == reader.tenant

@@ -1,8 +1,9 @@
 """Reading and writing many rows at once, in the way that suits each database."""
 
+import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from itertools import islice
 from operator import itemgetter
 from typing import Any, TypeVar, cast
@@ -47,6 +48,26 @@ def as_dicts(connection: Connection, query: sql.Select[*tuple[Any, ...]]) -> lis
     """The same rows as `fetch`."""
     names = query.selected_columns.keys()
     return [dict(zip(names, row, strict=False)) for row in fetch(connection, query)]
+
+
+class Lookup:
+    """A query for the rows with some `keys`, which every search makes. SQLAlchemy would take a third of its time."""
+
+    def __init__(self, query: sql.Select[*tuple[Any, ...]], key: sql.Column[int]) -> None:
+        self._query = query.where(key.in_(sql.bindparam("keys", expanding=True)))
+        self._by_json = query.where(
+            key.in_(sql.select(sql.func.json_each(sql.bindparam("keys")).table_valued("value")))
+        )
+
+    @cached_property
+    def _sqlite_text(self) -> str:
+        return str(self._by_json.compile(dialect=sqlite.dialect(paramstyle="named")))
+
+    def rows(self, connection: Connection, keys: Sequence[int], **values: int) -> Sequence[Sequence[Any]]:
+        if isinstance(driver := connection.connection.driver_connection, sqlite3.Connection):
+            with suppress(sqlite3.Error):  # Asked again, it fails in the usual way.
+                return driver.execute(self._sqlite_text, {**values, "keys": orjson.dumps(keys).decode()}).fetchall()
+        return connection.execute(self._query, {**values, "keys": keys}).all()
 
 
 def listed(connection: Connection, values: Sequence[str]) -> sql.TableValuedAlias:
