@@ -68,6 +68,7 @@ class CollectionService:
         self._tallies = tallies
         self._collection = collection
         self._cached: tuple[object, CollectionRecord] = (None, collection)
+        self._room_in_queue = (0, 0)
         # With a catalog of its own, this process makes every write, and so knows every change.
         self._shared = store.settings.database_url is not None
 
@@ -122,8 +123,9 @@ class CollectionService:
                 failures.append(Problem(document.id, error.code, str(error)))
         detected = [language_of(document) for document in accepted]
         languages = Counter(filter(None, detected))
-        if generation := self.current()[1]:
-            self._check_backlog(generation)
+        collection, generation = self.current()
+        if generation:
+            self._check_backlog(generation, collection.revision)
         elif accepted:
             model, note = choose_model(languages)
             generation = self._start(self._settings.model or model)
@@ -146,13 +148,19 @@ class CollectionService:
         if isinstance(change, Document):
             LimitExceeded.check("The text's length", len(change.text), self._settings.max_file_bytes, "max_file_bytes")
 
-    def _check_backlog(self, generation: Generation) -> None:
+    def _check_backlog(self, generation: Generation, revision: int) -> None:
+        """Counting reads the whole queue. Each write takes a revision, which tells when the room could be gone."""
+        counted_for, full_at = self._room_in_queue
+        if counted_for == generation.record.id and revision < full_at:
+            return
         with self.store.database.reading() as connection:
-            if queue.backlog_reaches(connection, generation.record.id, self._settings.max_backlog):
-                raise BacklogFull(
-                    f"{self._settings.max_backlog:,} documents are waiting to be indexed, which is the limit.",
-                    hint="Send these again later, add workers, or raise PLAIT_MAX_BACKLOG.",
-                )
+            room = self._settings.max_backlog - queue.backlog(connection, generation.record.id)
+        if room <= 0:
+            raise BacklogFull(
+                f"{self._settings.max_backlog:,} documents are waiting to be indexed, which is the limit.",
+                hint="Send these again later, add workers, or raise PLAIT_MAX_BACKLOG.",
+            )
+        self._room_in_queue = (generation.record.id, revision + room)
 
     def set_access(self, tenant: str, request: AccessRequest) -> Report:
         self._check_limits(request)

@@ -191,16 +191,8 @@ def waits(connection: Connection, generation_id: int, up_to_revision: int = 2**6
     return bool(connection.scalar(sql.select(waiting)))
 
 
-def backlog_reaches(connection: Connection, generation_id: int, size: int) -> bool:
-    # Keys are distinct, so their range bounds the count, and usually spares reading the queue.
-    first, last = (
-        sql.select(end(work.c.document_key)).where(work.c.generation_id == generation_id).scalar_subquery()
-        for end in (sql.func.min, sql.func.max)
-    )
-    if (connection.scalar(sql.select(last - first + 1)) or 0) < size:
-        return False
-    query = sql.select(sql.literal(1)).where(unparked(generation_id)).offset(size - 1).limit(1)
-    return connection.scalar(query) is not None
+def backlog(connection: Connection, generation_id: int) -> int:
+    return connection.scalar(sql.select(sql.func.count()).where(unparked(generation_id))) or 0
 
 
 def forget_outage(connection: Connection, generation_id: int) -> None:
