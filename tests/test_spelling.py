@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from plait import OWNER, Caller, Document
 from plait_core.analysis.dictionary import WordList
+from plait_serve import spelling
 from tests.faults import generation_of, stalled
 
 ANA = Caller(["group:hr"])
@@ -100,6 +101,15 @@ def test_other_languages_and_scripts(local):
         "ที่นี่พนักงาม": None,
     }
     assert {typed: suggestion(local, typed) for typed in expected} == expected
+
+
+def test_a_stem_that_is_common_in_another_language_is_not_followed_through_its_passages(local):
+    """In German "Zorbexen" has the stem "zorbex", which the English notes hold. Only the last document has the word."""
+    local.add({"id": f"note-{number}", "text": "The zorbex is due.", "language": "en"} for number in range(40))
+    local.add([{"id": "de", "text": "Die Zorbexen sind fällig.", "language": "de"}])
+    with patch.object(spelling._Search, "read", autospec=True, side_effect=spelling._Search.read) as read:
+        assert suggestion(local, "zorbexen") is None
+    assert [call.args[1].language for call in read.call_args_list] == ["en", "de"]
 
 
 def test_hidden_documents_neither_offer_nor_choose_nor_prevent_a_correction(local):

@@ -53,6 +53,10 @@ def prefix_tag(id_prefix: str) -> str:
     return _label("prefix", id_prefix)
 
 
+def stemmer_tag(language: str) -> str:
+    return _label("stemmer", language)
+
+
 def equality_tag(key: str, value: Scalar) -> str:
     """The tag that every equal value carries: 2 equals 2.0, but neither "2" nor true."""
     if isinstance(value, bool):

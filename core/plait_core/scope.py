@@ -6,8 +6,9 @@ from functools import lru_cache
 from typing import Any, Self
 
 from plait_core.access import Access, Caller, Reader
+from plait_core.analysis.languages import ENGLISH
 from plait_core.clock import ALWAYS, NEVER
-from plait_core.metadata import prefix_tag, tags_and_numbers
+from plait_core.metadata import prefix_tag, stemmer_tag, tags_and_numbers
 from plait_core.predicates import Labels, Predicate, Reached, all_of, any_of, has, negate
 
 _PREFIX_ENDS = "/:-_. "
@@ -48,6 +49,13 @@ def prefix_scope(prefix: str) -> Predicate:
     return has("tags", [prefix_tag(labelled[-1])]) if labelled else True
 
 
+def stemmed_as(language: str, traits: Traits) -> Predicate:
+    """Holds for the passages whose terms this language's stemmer made. English ones, the usual case, have no label."""
+    if language != ENGLISH:
+        return has("tags", [stemmer_tag(language)])
+    return negate(has("tags", (stemmer_tag(each) for each in traits.languages if each != ENGLISH)))
+
+
 def labels_for(
     document_key: int,
     tenant: str,
@@ -55,9 +63,12 @@ def labels_for(
     period: tuple[int, int],
     metadata: Mapping[str, Any],
     document_id: str = "",
+    stemmer: str = ENGLISH,
 ) -> Labels:
     tags, numbers = tags_and_numbers(metadata)
     tags += map(prefix_tag, _prefixes(document_id))
+    if stemmer != ENGLISH:
+        tags.append(stemmer_tag(stemmer))
     # Required list n is labelled "n" to say that it exists, and "n:principal" for each member.
     require = [str(slot) for slot in range(len(access.require))]
     require += [f"{slot}:{name}" for slot, names in enumerate(access.required_lists) for name in names]

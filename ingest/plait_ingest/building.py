@@ -147,8 +147,9 @@ class Batch:
 
 
 def labels_by_version(record: Record) -> dict[str, Labels]:
+    owner = (record.key, record.tenant, record.access)
     return {
-        label: labels_for(record.key, record.tenant, record.access, version.period, version.filterable, record.id)
+        label: labels_for(*owner, version.period, version.filterable, record.id, stemming_language(version.language))
         for label, version in record.versions.items()
     }
 

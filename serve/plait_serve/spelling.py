@@ -5,6 +5,7 @@ hold a term, in the order of their keys, and the catalog confirms each. So hidde
 """
 
 import re
+from bisect import insort
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ from plait_core.analysis.languages import ENGLISH, is_stop_word, stemming_langua
 from plait_core.analysis.marks import Highlighter
 from plait_core.analysis.terms import fold, spaced_words, stems_of, term_of, tokens_of
 from plait_core.catalog.checking import CheckedPassage
+from plait_core.predicates import Predicate, all_of
+from plait_core.scope import stemmed_as
 from plait_serve.query import Query, literal_spans
 from plait_serve.sight import Sight
 
@@ -59,8 +62,11 @@ class _Search:
         marked = " ".join(passage.text[start:end] for start, end in self._highlighter.spans(passage.marks))
         for text in (marked, f"{passage.title}\n{passage.section}"):
             if words := {text[start:end] for term, start, end in tokens_of(text, language) if term in terms}:
-                self.found.append((passage, words))
+                insort(self.found, (passage, words), key=lambda each: each[0].key)
                 return
+
+    def count_among(self, keys: Sequence[int]) -> int:
+        return len({passage.key for passage, _ in self.found}.intersection(keys))
 
 
 def corrected(sight: Sight, query: Query, text: str) -> str | None:
@@ -116,23 +122,30 @@ def _is_plain(word: str) -> bool:
 
 
 def _run(sight: Sight, searches: Sequence[_Search], wanted: int) -> None:
-    """Each ends with at least `wanted` passages, or all there are, however many the catalog turns down on the way."""
-    limit = wanted
-    while searches and not isinstance(sight.where, bool):
-        answers = sight.generation.keyword.holders([each.any_term for each in searches], sight.where, limit)
-        fresh = [[key for key in keys if key not in each.seen] for each, keys in zip(searches, answers, strict=True)]
-        asked = {key for keys in fresh for key in keys}
-        confirmed = sight.passages(asked) if asked else {}
-        for search, keys in zip(searches, fresh, strict=True):
-            search.seen.update(keys)
-            for key in keys:
-                if key in confirmed:
-                    search.read(confirmed[key])
-        if limit == _DEEPEST:
-            return
-        full = (each for each, keys in zip(searches, answers, strict=True) if len(keys) == limit)
-        searches = [each for each in full if len(each.found) < wanted]
-        limit = min(limit * _DEEPENING, _DEEPEST)
+    """Each ends with its first `wanted` passages, or all there are, however many are turned down on the way."""
+    for search in _left_short(sight, sight.where, [(each, each.any_term) for each in searches], wanted, wanted):
+        # One language's stem may be a common word of another, whose passages would crowd the answer.
+        for language, terms in search.terms.items():
+            where, limit = all_of([sight.where, stemmed_as(language, sight.traits)]), 2 * wanted
+            while _left_short(sight, where, [(search, list(terms))], limit, wanted) and limit < _DEEPEST:
+                limit = min(limit * _DEEPENING, _DEEPEST)
+
+
+def _left_short(
+    sight: Sight, where: Predicate, asks: Sequence[tuple[_Search, list[str]]], limit: int, wanted: int
+) -> list[_Search]:
+    """Has each search read the first `limit` holders of its terms. Gives those that must look further."""
+    if isinstance(where, bool):
+        return []
+    answers = sight.generation.keyword.holders([terms for _, terms in asks], where, limit)
+    answered = [(search, keys) for (search, _), keys in zip(asks, answers, strict=True)]
+    fresh = {key for search, keys in answered for key in keys if key not in search.seen}
+    confirmed = sight.passages(fresh) if fresh else {}
+    for search, keys in answered:
+        for key in (confirmed.keys() & keys) - search.seen:
+            search.read(confirmed[key])
+        search.seen.update(keys)
+    return [search for search, keys in answered if len(keys) == limit and search.count_among(keys) < wanted]
 
 
 def _may_be_typo(word: str, as_typed: _Search) -> bool:
