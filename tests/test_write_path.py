@@ -13,12 +13,13 @@ import sqlalchemy as sql
 
 import plait
 from plait_core import clock
-from plait_core.catalog import writes
+from plait_core.catalog import matching
 from plait_core.catalog.leases import Lease
 from plait_core.catalog.queue import Lane
 from plait_core.catalog.writes import writing
 from plait_core.models.encoder import Encoder
 from plait_core.requests import DeleteRequest
+from plait_serve import service
 from tests.faults import found, generation_of, meanwhile, settle, stalled, store_of, texts, work_once
 
 ANA = plait.Caller(["hr"])
@@ -369,13 +370,30 @@ def test_a_request_that_is_too_large_is_split_until_only_the_large_document_fail
 
 def test_a_delete_by_filter_lets_others_write_while_it_looks_and_spares_what_no_longer_matches(docs):
     docs.add({**note, "metadata": {"year": 2019}} for note in notes(3))
-    real = writes.scan
+    real = service.ids_that_may_match
 
-    def scan_then_edit(*arguments, **options):
-        yield from real(*arguments, **options)
+    def look_then_edit(*arguments):
+        ids = real(*arguments)
         docs.add([{**notes(1)[0], "metadata": {"year": 2024}}], wait=False)
+        return ids
 
-    with patch.object(writes, "scan", scan_then_edit):
+    with patch.object(service, "ids_that_may_match", look_then_edit):
         assert docs.delete(filter={"year": 2019}, wait=False).deleted == 2
     settle(docs)
     assert found(docs, "policy") == ["anchor", "note-0000"]
+
+
+def test_a_delete_by_filter_finds_nested_dotted_and_missing_keys_on_every_page(docs):
+    metadata = [
+        {"a": {"b": 1}},
+        {"a.b": 1},
+        {"a": [{"b": 1}], "z": 1},
+        {"a": {"b": 2}},
+        {"ab": 1},
+        {"a": {"b": 1}, "keep": 1},
+    ]
+    docs.add({**note, "metadata": each} for note, each in zip(notes(6), metadata, strict=True))
+    with patch.object(matching, "_PAGE", 2):
+        docs.delete(filter={"$and": [{"a.b": 1}, {"keep": {"$exists": False}}]}, wait=False)
+    settle(docs)
+    assert found(docs, "policy") == ["anchor", "note-0003", "note-0004", "note-0005"]

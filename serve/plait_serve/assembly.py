@@ -75,19 +75,21 @@ def facets_of(selected: Sequence[Selected], keys: Sequence[str]) -> dict[str, li
 
 def context_of(result: SearchResult, max_tokens: int, count_tokens: Callable[[str], int]) -> Context:
     """The best passages that fit, each whole. One that is too long gives way to shorter ones after it."""
-    text, tokens = "", 0
+    blocks: list[str] = []
     hits: list[Hit] = []
+    room = max_tokens
     for hit in result.hits:
         around = [
             *(each.text for each in hit.before or ()),
             hit.text,
             *(each.text for each in hit.after or ()),
         ]
-        block = "\n".join([f"[{len(hits) + 1}] {' '.join(hit.citation.split())}", *around])
-        if tokens + count_tokens(block) > max_tokens:
-            continue
-        longer = f"{text}\n\n{block}" if text else block
-        if (total := count_tokens(longer)) <= max_tokens:
-            text, tokens = longer, total
+        block = "\n\n" * bool(hits) + "\n".join([f"[{len(hits) + 1}] {' '.join(hit.citation.split())}", *around])
+        if (size := count_tokens(block)) <= room:
+            blocks.append(block)
             hits.append(hit)
+            room -= size
+    # Tokens may part where two blocks meet.
+    while (tokens := count_tokens(text := "".join(blocks))) > max_tokens and hits:
+        del blocks[-1], hits[-1]
     return Context(text, tokens, hits, result.weak, result.degraded, result.search_id)

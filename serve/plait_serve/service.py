@@ -10,8 +10,9 @@ from plait_core.access import OWNER, AccessChange, Owner, Reader
 from plait_core.catalog import jobs, queue, reads
 from plait_core.catalog.checking import Viewpoint
 from plait_core.catalog.collections import CollectionRecord, read_collection, start_first_generation
+from plait_core.catalog.matching import ids_that_may_match
 from plait_core.catalog.records import language_of
-from plait_core.catalog.writes import Write, ids_matching, writing
+from plait_core.catalog.writes import Write, writing
 from plait_core.dispatch import Dispatcher, awaited
 from plait_core.documents import Document
 from plait_core.errors import (
@@ -175,10 +176,10 @@ class CollectionService:
                 value=request.filter,
                 hint=hint,
             )
-        matching = []
+        matching: set[str] = set()
         if request.filter is not None:
             with self.store.database.reading() as connection:
-                matching = ids_matching(connection, self.id, tenant, request.prefix, predicate)
+                matching = ids_that_may_match(connection, self.id, tenant, request, predicate)
         return self._write(None, tenant, lambda write: write.delete(tenant, request, predicate, matching))
 
     def retry(self, tenant: str | None, prefix: str = "") -> Report:

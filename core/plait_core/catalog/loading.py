@@ -44,6 +44,17 @@ def load_by_id(
         yield from load_records(connection, collection_id, documents.c.key.in_(keys.where(named.id.in_(some))), *where)
 
 
+def page_of_ids(collection_id: int, tenant: str, after: str, prefix: str, size: int) -> sql.Select[int, str]:
+    """The next keys and ids from the prefix on. They may run past it."""
+    return (
+        sql.select(documents.c.key, documents.c.id)
+        .where(documents.c.collection_id == collection_id, documents.c.tenant == tenant)
+        .where(documents.c.id > after if after >= prefix else documents.c.id >= prefix)
+        .order_by(documents.c.id)
+        .limit(size)
+    )
+
+
 def scan(
     connection: Connection,
     collection_id: int,
@@ -56,13 +67,7 @@ def scan(
     """A tenant's documents in order of id, loaded a page at a time. The first page has `expected` of them."""
     size = expected
     while True:
-        page = (
-            sql.select(documents.c.key, documents.c.id)
-            .where(documents.c.collection_id == collection_id, documents.c.tenant == tenant, *where)
-            .where(documents.c.id > after if after >= prefix else documents.c.id >= prefix)
-            .order_by(documents.c.id)
-            .limit(size)
-        )
+        page = page_of_ids(collection_id, tenant, after, prefix, size).where(*where)
         rows = [row for row in connection.execute(page) if row.id.startswith(prefix)]
         yield from load_records(connection, collection_id, documents.c.key.in_([row.key for row in rows]))
         if len(rows) < size:

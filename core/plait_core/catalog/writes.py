@@ -15,7 +15,7 @@ from plait_core.catalog import audit, jobs, publishing, source_revisions
 from plait_core.catalog.audit_changes import record_changes
 from plait_core.catalog.collections import CollectionRecord, locked
 from plait_core.catalog.database import Database
-from plait_core.catalog.loading import load_by_id, scan
+from plait_core.catalog.loading import load_by_id
 from plait_core.catalog.queue import EMBEDDING_COST, Change, Lane, enqueue, waiting_keys
 from plait_core.catalog.records import UNLABELLED, Record
 from plait_core.catalog.rows import batched, update, upsert
@@ -121,14 +121,14 @@ class Write:
     def delete(
         self, tenant: str, request: DeleteRequest, predicate: Predicate = True, matching: Iterable[str] = ()
     ) -> None:
-        """For a filter, `matching` is what `ids_matching` gave. Those that no longer match are spared."""
+        """For a filter, `matching` is what `ids_that_may_match` gave, of which only the true matches go."""
         labels: dict[str, list[str]] = defaultdict(list)
         for each in request.versions or ():
             labels[each.id].append(each.version or UNLABELLED)
         ids = {name for name in request.ids or labels or matching if name.startswith(request.prefix)}
         found = self._load(tenant, ids)
         if request.filter is not None:
-            found = [record for record in found if _matches(record, predicate, self.now)]
+            found = [r for r in found if metadata_matches(predicate, r.in_force_or_latest(self.now).filterable)]
             ids = {record.id for record in found}
         late = set() if request.source_revision is None else self._late_deletes(tenant, ids, request.source_revision)
         for old in found:
@@ -233,20 +233,6 @@ class Write:
         if removed:
             named = (column == sql.bindparam(column.name) for column in versions.primary_key)
             self.connection.execute(versions.delete().where(*named), removed)
-
-
-def _matches(record: Record, predicate: Predicate, moment: int) -> bool:
-    return metadata_matches(predicate, record.in_force_or_latest(moment).filterable)
-
-
-def ids_matching(
-    connection: Connection, collection_id: int, tenant: str, prefix: str, predicate: Predicate
-) -> list[str]:
-    """It reads every document, so call it outside the write, or revokes would wait for it."""
-    now = clock.now()
-    return [
-        each.id for each in scan(connection, collection_id, tenant, prefix=prefix) if _matches(each, predicate, now)
-    ]
 
 
 def _check_writer(record: Record, sync_root: str | None) -> None:
