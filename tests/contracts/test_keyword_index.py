@@ -132,3 +132,11 @@ def test_many_terms_beside_many_conditions(engine):
     index = filled(engine, "w0", "w899", "other")
     where = all_of([TENANT, *(negate(has("tags", [str(n), "x"])) for n in range(400))])
     assert sorted(keys_of(index.search(words(" ".join(f"w{n}" for n in range(900))), where, 10))) == [0, 1]
+
+
+def test_a_term_that_is_no_phrase_matches_nothing_by_itself_whether_or_not_any_passage_has_it(engine):
+    index = filled(engine, "leave", "pay")
+    query = words("leave ~eave", phrases=[["leave"], ["pay"], ["~leav", "~eave"]])
+    assert found(index, query) == [0]
+    index.upsert([passage(2, "~eave"), passage(3, "~leav ~eave")])
+    assert found(index, query) == [0, 3]

@@ -92,7 +92,9 @@ class TantivyIndex:
         if not query.terms:
             return []
         with engine_errors("keyword"):
-            searcher, scored = self._index.searcher(), queries.scored(query.terms, query.operator)
+            searcher = self._index.searcher()
+            query = queries.without_idle_phrases(query, searcher)
+            scored = queries.scored(query.terms, query.operator)
             phrases = [queries.any_phrase(runs) for runs in (query.phrases, *query.choices) if runs]
 
             def best(where: Predicate, limit: int) -> list[Hit]:

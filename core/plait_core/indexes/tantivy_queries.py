@@ -1,13 +1,14 @@
 """Terms, phrases and conditions as Tantivy's queries."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 import tantivy
 from tantivy import Occur, Query
 
 from plait_core.indexes.codes import ACCESS_FIELDS
-from plait_core.indexes.protocols import Operator, Weights
+from plait_core.indexes.protocols import KeywordQuery, Operator, Weights
 from plait_core.indexes.sortable import sortable
 from plait_core.indexes.tantivy_documents import SCHEMA
 from plait_core.predicates import Between, Condition, Has, Or, Reached, split_negations
@@ -30,6 +31,19 @@ def filter_of(index: tantivy.Index, condition: Condition) -> Query:
     # MustNot clauses alone would match nothing.
     clauses = [(Occur.Must, part) for part in must or [Query.all_query()]]
     return Query.boolean_query(clauses + [(Occur.MustNot, part) for part in must_not])
+
+
+def without_idle_phrases(query: KeywordQuery, searcher: tantivy.Searcher) -> KeywordQuery:
+    """Phrases keep out nothing if each term that some passage holds is one of them, yet would slow the search.
+
+    That is usual where a few passages are in a language whose words are also indexed in pieces.
+    """
+    words = {run[0] for run in query.phrases if len(run) == 1}
+    if not words or query.operator == "and":
+        return query
+    if any(term not in words and searcher.doc_freq("terms", term) for term, _ in query.terms):
+        return query
+    return replace(query, terms=[each for each in query.terms if each[0] in words] or query.terms, phrases=())
 
 
 def scored(terms: Weights, operator: Operator = "or") -> Query:
