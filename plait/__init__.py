@@ -1,5 +1,7 @@
 """Permission-aware hybrid search."""
 
+import atexit
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -73,6 +75,12 @@ else:
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
+
+
+@atexit.register  # Here, so that it runs after the handlers of the program that imports Plait.
+def _close_at_exit() -> None:
+    if opening := sys.modules.get("plait.opening"):
+        opening.close_all()
 
 
 __all__ = [

@@ -1,10 +1,11 @@
 """Opens collections. All those in one folder share one set of engines, which closes with the last of them."""
 
-import atexit
 import os
 import threading
+import weakref
+from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,8 @@ _folders: dict[Path, _Shared] = {}
 _folders_lock = threading.Lock()
 # Held here, or the garbage collector would close a forgotten collection: in any thread, and under any lock.
 _unclosed: set[ExitStack] = set()
+_forgotten: deque[ExitStack] = deque()
+"""Those whose `Collection` is gone. The next `open` closes them."""
 
 
 def _enter_folder(settings: Settings) -> _Shared:
@@ -65,8 +68,7 @@ def shared_hub(settings: Settings) -> Iterator[Collections]:
                 _folders.pop(settings.data_dir).resources.close()
 
 
-@atexit.register
-def _close_forgotten() -> None:
+def close_all() -> None:
     """Workers must leave native code before the interpreter is torn down."""
     for shared in list(_folders.values()):
         shared.resources.close()
@@ -104,6 +106,9 @@ def check_data_exists(settings: Settings) -> None:
 
 
 def open_with(settings: Settings, collection: str, model: str | os.PathLike[str] | None, *, create: bool) -> Collection:
+    with suppress(IndexError):
+        while True:
+            _forgotten.popleft().close()
     settings = resolved(settings)
     if not create:
         check_data_exists(settings)
@@ -112,4 +117,6 @@ def open_with(settings: Settings, collection: str, model: str | os.PathLike[str]
         service = hub.collection(collection, create=create, model=None if model is None else os.fspath(model))
         _unclosed.add(kept := resources.pop_all())
         kept.callback(_unclosed.discard, kept)
-        return Collection(collection, service, hub.operations, hub.audit, settings, kept.close)
+        opened = Collection(collection, service, hub.operations, hub.audit, settings, kept.close)
+        weakref.finalize(opened, _forgotten.append, kept).atexit = False
+        return opened

@@ -46,6 +46,7 @@ from plait_serve.sight import Sight
 from plait_serve.tallies import SearchTallies
 from plait_serve.witness import Witness
 
+_WRITES_BETWEEN_COUNTS = 20_000  # A refill or a repair queues many documents under one revision.
 Seen = TypeVar("Seen")
 
 
@@ -161,7 +162,7 @@ class CollectionService:
                 f"{self._settings.max_backlog:,} documents are waiting to be indexed, which is the limit.",
                 hint="Send these again later, add workers, or raise PLAIT_MAX_BACKLOG.",
             )
-        self._room_in_queue = (generation.record.id, revision + room)
+        self._room_in_queue = (generation.record.id, revision + min(room, _WRITES_BETWEEN_COUNTS))
 
     def set_access(self, tenant: str, request: AccessRequest) -> Report:
         self._check_limits(request)

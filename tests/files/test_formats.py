@@ -51,6 +51,8 @@ def test_word_has_pages_where_all_its_breaks_are_known(body, stated, pages):
 def test_a_pdf_line_that_starts_with_the_end_of_a_sentence_is_no_list_item():
     expenses = Path(__file__).parents[2] / "examples/handbook/everyone/expenses.pdf"
     assert "up to EUR 75 each time. Claims older" in document("a.pdf", expenses.read_bytes()).text
+    items = ["- Finance", "- Dr. Smith may sign", "- etc. as agreed"]
+    assert document("a.pdf", pdf(["These may sign", *items])).text.split("\n\n")[1:4] == items
 
 
 @pytest.mark.parametrize("repeats", [0, 1])

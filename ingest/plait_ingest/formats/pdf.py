@@ -16,7 +16,8 @@ from plait_ingest.formats.office import run_kreuzberg
 from plait_ingest.formats.pdf_tables import with_tables
 
 _NOT_LETTERS = re.compile(r"[\W_]+")
-_WORD_FOR_A_MARKER = re.compile(r"(?![ivx]+[.)])[a-z]{2,}[.)] ", re.IGNORECASE)  # Not a letter or a Roman numeral.
+_WORD_FOR_A_MARKER = re.compile(r"(?![ivx]+[.)]|(.)\1[.)])[a-z]{2,}[.)] ")  # Unlike "b)", "iv." and "aa)".
+_OPEN_SENTENCE = re.compile(r"[^-#|].*[^.:;!?]", re.DOTALL)
 # A scan may carry a little real text, such as a stamp or a page number.
 _MOST_LETTERS_ON_A_SCAN = 200
 _SCAN_COVERS = 0.5
@@ -60,12 +61,12 @@ def read_pdf(content: bytes, task: Task) -> Extracted:
 
 def _add_block(blocks: list[str], node: Mapping[str, Any]) -> None:
     """Kreuzberg takes the last word of a sentence for a list's marker, where a line happens to start with it."""
-    if node["node_type"] != "list_item" or not _WORD_FOR_A_MARKER.match(node.get("text") or ""):
-        blocks.append(_block(node))
-    elif blocks and blocks[-1] and not blocks[-1].startswith(("#", "|")):
-        blocks[-1] += f" {markdown.one_line(node['text'])}"
-    else:
-        blocks.append(_block({**node, "node_type": "paragraph"}))
+    text = markdown.one_line(node.get("text") or "")
+    doubtful = node["node_type"] == "list_item" and _WORD_FOR_A_MARKER.match(text)
+    if doubtful and blocks and _OPEN_SENTENCE.fullmatch(blocks[-1]):
+        blocks[-1] += f" {text}"
+    elif block := _block(node):
+        blocks.append(block)
 
 
 def _block(node: Mapping[str, Any]) -> str:
