@@ -19,9 +19,9 @@ SECRET = "qzx7wvk"
 def holds_a_trace(engine, index):
     """A term's frequency counts removed passages too. None for Qdrant, whose stand-in has no files."""
     if engine.name == "opensearch":
-        body = encode({"doc": {"allow": SECRET}, "term_statistics": True})
+        body = encode({"doc": {"tags": SECRET}, "term_statistics": True})
         reply = index._request("POST", f"/{index._alias}/_termvectors", body)
-        return reply["term_vectors"]["allow"]["terms"][SECRET].get("doc_freq", 0) > 0
+        return reply["term_vectors"]["tags"]["terms"][SECRET].get("doc_freq", 0) > 0
     return None if engine.name == "qdrant" else bool(in_files(engine.overrides["data_dir"], [SECRET.encode()]))
 
 

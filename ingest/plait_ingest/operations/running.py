@@ -45,7 +45,7 @@ def _outcome(claim: Claim, task: Task) -> dict[str, Any]:
         raise
     except BaseException as error:  # A panic in a library's native code is no `Exception`.
         known = error if isinstance(error, PlaitError) else EngineError(f"The {claim.kind} failed: {error!r}.")
-        level = logging.WARNING if isinstance(known, EngineError) else logging.DEBUG  # A refusal is for who asked.
+        level = logging.WARNING if isinstance(known, EngineError) else logging.INFO  # A refusal is for who asked.
         log.log(level, "The %s failed: %s", claim.kind, error, exc_info=known is not error)
         return {"state": "failed", "error": {"code": known.code, "message": known.message, "hint": known.hint}}
 
