@@ -49,6 +49,7 @@ def test_a_sweep_measures_the_collections_own_callers_and_changes_nothing(plait,
         assert reason in plait(f"sweep {wrong}", status=2).stderr
 
 
+@pytest.mark.slow
 def test_the_recommended_command_gives_the_collection_those_settings(plait, held, tmp_path):  # noqa: F811
     settings = Settings(data_dir=tmp_path / "data", hnsw_threshold=10)
     sample = read_sample(settings, "default", 100)

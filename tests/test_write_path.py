@@ -295,6 +295,7 @@ docs.add(json.loads(sys.argv[4]))
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["announce", "publish", "acknowledge"])
 def test_an_ingest_that_is_killed_goes_on_at_the_next_open(tmp_path, engines, step):
     with plait.open(tmp_path, **engines) as docs:

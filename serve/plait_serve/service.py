@@ -156,7 +156,7 @@ class CollectionService:
         if counted_for == generation.record.id and revision < full_at:
             return
         with self.store.database.reading() as connection:
-            room = self._settings.max_backlog - queue.backlog(connection, generation.record.id)
+            room = queue.room_below(connection, generation.record.id, self._settings.max_backlog)
         if room <= 0:
             raise BacklogFull(
                 f"{self._settings.max_backlog:,} documents are waiting to be indexed, which is the limit.",

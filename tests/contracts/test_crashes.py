@@ -28,6 +28,7 @@ def write_for_ever(name, overrides, first, pipe):
             index.optimize()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["tantivy", "edge"], indirect=True)
 def test_acknowledged_writes_survive_a_kill(engine):
     engine.create().close()

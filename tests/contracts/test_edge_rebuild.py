@@ -16,7 +16,7 @@ from plait_core.indexes.qdrant_layout import Layout
 from plait_core.predicates import has
 from tests.contracts.engines import Engine, labels
 
-pytestmark = pytest.mark.parametrize("engine", ["edge"], indirect=True)
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("engine", ["edge"], indirect=True)]
 
 
 def filled(engine):

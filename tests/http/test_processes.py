@@ -59,6 +59,7 @@ def found(docs, caller=plait.OWNER, **options):
     return [hit.id for hit in docs.search("holiday", caller=caller, **options).hits]
 
 
+@pytest.mark.slow
 def test_a_guest_can_do_everything_and_outlives_the_holder(tmp_path, ask):
     folder = tmp_path / ("long" * 30)
     with holder(folder) as process, plait.open(folder) as docs, serving(folder) as server:

@@ -36,6 +36,7 @@ def test_a_signal_that_wins_on_held_out_queries_is_saved(plait, tmp_path):  # no
     assert plait("ranking --reset --json") == {}
 
 
+@pytest.mark.slow
 def test_noise_is_not_saved(plait, tmp_path):  # noqa: F811
     chance = random.Random(0)
     write_set(tmp_path / "set", lambda: chance.randrange(3))

@@ -191,8 +191,16 @@ def waits(connection: Connection, generation_id: int, up_to_revision: int = 2**6
     return bool(connection.scalar(sql.select(waiting)))
 
 
-def backlog(connection: Connection, generation_id: int) -> int:
-    return connection.scalar(sql.select(sql.func.count()).where(unparked(generation_id))) or 0
+def room_below(connection: Connection, generation_id: int, limit: int) -> int:
+    """At least how many more documents may wait. It is zero or less only if the limit has been reached."""
+    # Keys are distinct, so their range bounds the count, and usually spares reading the queue.
+    first, last = (
+        sql.select(end(work.c.document_key)).where(work.c.generation_id == generation_id).scalar_subquery()
+        for end in (sql.func.min, sql.func.max)
+    )
+    if (most := connection.scalar(sql.select(last - first + 1)) or 0) >= limit:
+        most = connection.scalar(sql.select(sql.func.count()).where(unparked(generation_id))) or 0
+    return limit - int(most)
 
 
 def forget_outage(connection: Connection, generation_id: int) -> None:
